@@ -213,11 +213,12 @@ def load_taxonomy(source: str | Path, kind: str = "skill", language: str | None 
     code = code_digest("esco", "taxonomy", "support.tables", "support.decoding", "support.text")
     key = digest([(file.name, file_digest(file)) for file in files], kind, language, code)
     stored = cached_json("taxonomies", key, lambda: _as_plain_data(read()))
-    return Taxonomy(name, [Concept(**c) for c in stored.pop("concepts")], **stored)
+    concepts, content = [Concept(**c) for c in stored.pop("concepts")], stored.pop("key")
+    return Taxonomy(name, concepts, **stored).knowing(content)
 
 
 def _as_plain_data(taxonomy: Taxonomy) -> dict[str, object]:
-    parts = {part: getattr(taxonomy, part) for part in ("broader", "groups", "language")}
+    parts = {part: getattr(taxonomy, part) for part in ("broader", "groups", "language", "key")}
     return parts | {"concepts": [vars(concept) for concept in taxonomy.concepts]}
 
 # %% ../nbs/01b_esco.ipynb #f415cc7f

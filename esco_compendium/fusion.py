@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['z_scores', 'fuse', 'ranks_of', 'reciprocal_rank_fusion', 'fit_weights', 'likeliest_weights']
 
-# %% ../nbs/05a_fusion.ipynb #ed7be7d6
+# %% ../nbs/05a_fusion.ipynb #be7a0b6f
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
+import scipy  # its subpackages load on first use
 
 from .benchmarks import Benchmark, require_fit
 from .metrics import dcg
@@ -18,9 +17,9 @@ from .support.arrays import Floats, Ints, best_first, pick
 
 # %% ../nbs/05a_fusion.ipynb #38531117
 def z_scores(scores: Floats) -> Floats:
-    centred: Floats = scores.astype(np.float32) - scores.mean(axis=1, keepdims=True, dtype=np.float32)
+    centred: Floats = np.asarray(scores, np.float32) - scores.mean(axis=1, keepdims=True, dtype=np.float32)
     spread = np.sqrt(np.einsum("ij,ij->i", centred, centred) / scores.shape[1])[:, None]
-    centred *= np.where(np.ptp(scores, axis=1, keepdims=True) > 0, 1 / np.maximum(spread, 1e-12), 0)
+    centred *= (np.ptp(scores, axis=1, keepdims=True) > 0) / np.maximum(spread, 1e-12)
     return centred
 
 
@@ -31,9 +30,13 @@ def fuse(z: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
 # %% ../nbs/05a_fusion.ipynb #35fff891
 def ranks_of(chosen: Floats, scores: Floats) -> Ints:
     """For each of a row's `chosen` scores, how many of that row's `scores` are higher."""
-    ordered = np.sort(scores, axis=1)
+    if scores.shape[1] <= 50:
+        return np.asarray((scores[:, None] > chosen[:, :, None]).sum(axis=2))
+    higher = (
+        np.sort(row.compress(row > least)) for row, least in zip(scores, chosen.min(axis=1), strict=True)
+    )
     return np.stack(
-        [len(row) - row.searchsorted(own, side="right") for row, own in zip(ordered, chosen, strict=True)]
+        [len(row) - row.searchsorted(own, side="right") for row, own in zip(higher, chosen, strict=True)]
     )
 
 
@@ -84,9 +87,9 @@ def likeliest_weights(
     columns, target = np.concatenate(shortlists), np.concatenate(labels)
 
     def loss(weights: Floats) -> tuple[float, Floats]:
-        logs = log_softmax(columns @ weights, axis=1)
+        logs = scipy.special.log_softmax(columns @ weights, axis=1)
         gradient = np.tensordot(np.exp(logs) - target, columns, 2) + 2 * weights
         return float(weights @ weights - (target * logs).sum()), gradient
 
-    found = minimize(loss, np.zeros(len(lanes)), jac=True, bounds=[(0, None)] * len(lanes))
+    found = scipy.optimize.minimize(loss, np.zeros(len(lanes)), jac=True, bounds=[(0, None)] * len(lanes))
     return dict(zip(lanes, found.x.tolist(), strict=True))

@@ -10,12 +10,12 @@ __all__ = ['METRICS', 'ranked_grades', 'dcg', 'ndcg', 'r_precision', 'recall', '
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-import pandas as pd
 
 from .benchmarks import Benchmark
 from .support.arrays import Floats, Ints, best_first, pick
 from .support.errors import UserError
 from .support.folds import group_numbers
+from .support.lazy import pd
 
 # %% ../nbs/03_metrics.ipynb #ed76f51c
 def ranked_grades(scores: Floats, grades: Ints) -> Ints:
@@ -65,7 +65,7 @@ METRICS: dict[str, Callable[[Ints, Ints], Floats]] = {
 }
 
 
-def per_query(scores: Floats, benchmark: Benchmark) -> pd.DataFrame:
+def per_query(scores: Floats, benchmark: Benchmark) -> "pd.DataFrame":
     """Every metric for every query, from a score for each concept."""
     grades = benchmark.grades
     ranked = ranked_grades(scores, grades)
@@ -77,15 +77,15 @@ def per_query(scores: Floats, benchmark: Benchmark) -> pd.DataFrame:
     return pd.DataFrame(names | {name: metric(ranked, grades) for name, metric in METRICS.items()})
 
 
-def measure(score: Callable[[Benchmark], Floats], benchmarks: Iterable[Benchmark]) -> pd.DataFrame:
+def measure(score: Callable[[Benchmark], Floats], benchmarks: Iterable[Benchmark]) -> "pd.DataFrame":
     return pd.concat([per_query(score(benchmark), benchmark) for benchmark in benchmarks], ignore_index=True)
 
 # %% ../nbs/03_metrics.ipynb #ffddcabc
-def macro(table: pd.DataFrame, metric: str = "ndcg@100") -> float:
+def macro(table: "pd.DataFrame", metric: str = "ndcg@100") -> float:
     return float(table.groupby("task")[metric].mean().mean())
 
 
-def by_task(table: pd.DataFrame, metric: str = "ndcg@100") -> dict[str, float]:
+def by_task(table: "pd.DataFrame", metric: str = "ndcg@100") -> dict[str, float]:
     means = table.groupby("task", sort=False)[metric].mean()
     return {str(task): float(mean) for task, mean in means.items()} | {"macro": macro(table, metric)}
 
@@ -99,7 +99,7 @@ def _resampled_means(
     return np.array([sums[draw].sum() / sizes[draw].sum() for draw in chosen])
 
 
-def bootstrap(table: pd.DataFrame, metric: str, draws: int = 2000, seed: int = 0) -> Floats:
+def bootstrap(table: "pd.DataFrame", metric: str, draws: int = 2000, seed: int = 0) -> Floats:
     """The macro mean under many resamples of each task's groups."""
     random, tasks = np.random.default_rng(seed), [rows for _, rows in table.groupby("task")]
     return np.asarray(
@@ -109,7 +109,7 @@ def bootstrap(table: pd.DataFrame, metric: str, draws: int = 2000, seed: int = 0
     )
 
 
-def interval(table: pd.DataFrame, metric: str = "ndcg@100") -> dict[str, float]:
+def interval(table: "pd.DataFrame", metric: str = "ndcg@100") -> dict[str, float]:
     """The macro mean and its 95% percentile interval."""
     low, high = np.percentile(bootstrap(table, metric), [2.5, 97.5])
     return {"mean": macro(table, metric), "low": float(low), "high": float(high)}

@@ -18,12 +18,14 @@ from .taxonomy import Taxonomy, owners
 # %% ../nbs/07a_override.ipynb #656bf22d
 class Override:
     def __init__(self, taxonomy: Taxonomy) -> None:
-        key = digest(taxonomy.key, code_digest("taxonomy", "support.text"))
-        self.taxonomy = taxonomy
-        self.owners: dict[str, list[int]] = cached_json("owners", key, lambda: owners(taxonomy))
+        def build() -> dict[str, str]:  # a hundred thousand strings load much faster than as many lists
+            return {form: " ".join(map(str, own)) for form, own in owners(taxonomy).items()}
+
+        key = digest(taxonomy.key, code_digest("override", "taxonomy", "support.text"))
+        self.taxonomy, self._owners = taxonomy, cached_json("owners", key, build)
 
     def matches(self, text: str) -> list[int]:
-        return self.owners.get(normalise(text), [])
+        return list(map(int, self._owners.get(normalise(text), "").split()))
 
     def __call__(self, texts: Sequence[str], scores: Floats) -> Floats:
         lifted = scores.copy()

@@ -14,12 +14,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from .fusion import fuse, ranks_of, z_scores
 from .lanes.catalogue import Lanes
 from .lanes.lexical import TermIndex, block_diagonal, score_pool
-from .support.arrays import Array, Floats, Ints, best_first, pick, slices
+from .support.arrays import Array, Floats, Ints, best_first, pick, unit_rows
 from .support.cache import cached, code_digest, digest
 from .support.errors import UserError, choose
 from .support.settings import System
@@ -29,8 +28,9 @@ from .taxonomy import Concept, Taxonomy, incidence
 # %% ../nbs/05b_pool.ipynb #c18841bd
 @dataclass(frozen=True)
 class Pool:
-    order: Ints  # for each query, every concept in base order
+    order: Ints  # for each query, the concepts in base order
     columns: Mapping[str, Floats]  # each with a row for a query and a column for a candidate
+    unordered: int = 0  # the number of concepts that `order` leaves out
 
     def __len__(self) -> int:
         return len(self.order)
@@ -40,7 +40,8 @@ class Pool:
         return self.order[:, : self.columns["base"].shape[1]].astype(np.intp)
 
     def rows(self, chosen: Array | slice) -> Self:
-        return type(self)(self.order[chosen], {name: column[chosen] for name, column in self.columns.items()})
+        columns = {name: column[chosen] for name, column in self.columns.items()}
+        return replace(self, order=self.order[chosen], columns=columns)
 
     def with_columns(self, more: Mapping[str, Floats]) -> Self:
         return replace(self, columns={**self.columns, **more})
@@ -50,14 +51,15 @@ class Pool:
         in_base_order = np.concatenate(
             [scores, scores.min(axis=1, keepdims=True) - steps], axis=1, dtype=np.float32
         )
-        everything = np.empty(self.order.shape, np.float32)
+        everything = np.empty((len(self), self.order.shape[1] + self.unordered), np.float32)
+        everything[:] = in_base_order.min(axis=1, keepdims=True) - 1
         np.put_along_axis(everything, self.order, in_base_order, axis=1)
         return everything
 
 
 def join_pools(pools: Sequence[Pool]) -> Pool:
     columns = {name: np.concatenate([pool.columns[name] for pool in pools]) for name in pools[0].columns}
-    return Pool(np.concatenate([pool.order for pool in pools]), columns)
+    return Pool(np.concatenate([pool.order for pool in pools]), columns, pools[0].unordered)
 
 # %% ../nbs/05b_pool.ipynb #b8e41e2c
 @dataclass(frozen=True)
@@ -80,7 +82,9 @@ def _checked(name: str, scores: Floats, shape: tuple[int, ...]) -> Floats:
     return np.asarray(scores, np.float32)
 
 # %% ../nbs/05b_pool.ipynb #e8c762f7
-def _verdicts(system: System, lanes: Lanes, texts: Sequence[str]) -> tuple[Floats, Ints, dict[str, Verdict]]:
+def _verdicts(
+    system: System, lanes: Lanes, texts: Sequence[str], ordered: int | None
+) -> tuple[Floats, Ints, dict[str, Verdict]]:
     """The base scores, the base order, and every lane's verdict on the pool."""
 
     def over_all(name: str) -> Floats:
@@ -88,7 +92,7 @@ def _verdicts(system: System, lanes: Lanes, texts: Sequence[str]) -> tuple[Float
 
     raw = {name: over_all(name) for name in system.base}
     z = {name: z_scores(scores) for name, scores in raw.items()}
-    order = best_first(base := fuse(z, system.base))
+    order = best_first(base := fuse(z, system.base), ordered and max(ordered, system.depth))
     concepts, verdicts = order[:, : system.depth], {}
     for name in system.all_lanes if system.ranker else ():
         if system.pool_only and name not in raw:
@@ -152,7 +156,7 @@ def taxonomy_columns(lanes: Lanes, concepts: Ints) -> dict[str, Array]:
 def _ties(taxonomy: Taxonomy) -> dict[str, Any]:
     def stored(name: str, links: Callable[[Concept], Iterable[str]]) -> Any:
         def build() -> dict[str, Array]:
-            matrix = normalize(incidence(map(links, taxonomy.concepts)))
+            matrix = unit_rows(incidence(map(links, taxonomy.concepts)))
             return {
                 part: np.asarray(getattr(matrix, part)) for part in ("data", "indices", "indptr", "shape")
             }
@@ -185,8 +189,8 @@ FAMILIES: dict[str, Callable[[Lanes, Ints], dict[str, Array]]] = {
 }
 
 # %% ../nbs/05b_pool.ipynb #6b84fcbc
-def _build_block(system: System, lanes: Lanes, texts: Sequence[str]) -> Pool:
-    base, order, verdicts = _verdicts(system, lanes, texts)
+def _build_block(system: System, lanes: Lanes, texts: Sequence[str], ordered: int | None) -> Pool:
+    base, order, verdicts = _verdicts(system, lanes, texts, ordered)
     concepts, columns = order[:, : system.depth], dict[str, Array](base=base)
     if verdicts:
         columns |= _aggregates(
@@ -198,7 +202,8 @@ def _build_block(system: System, lanes: Lanes, texts: Sequence[str]) -> Pool:
         for family in system.columns:
             columns |= choose("family of columns", family, FAMILIES)(lanes, concepts)
     compact = order.astype(np.min_scalar_type(len(lanes.taxonomy)))
-    return Pool(compact, {name: np.asarray(column, np.float32) for name, column in columns.items()})
+    floats = {name: np.asarray(column, np.float32) for name, column in columns.items()}
+    return Pool(compact, floats, len(lanes.taxonomy) - order.shape[1])
 
 
 @lru_cache(maxsize=4)
@@ -211,9 +216,11 @@ def as_read(system: System, taxonomy: Taxonomy, texts: Sequence[str]) -> Sequenc
     return [without_details(text, _known_words(taxonomy)) for text in texts] if system.titles else texts
 
 
-def build_pool(system: System, lanes: Lanes, texts: Sequence[str]) -> Pool:
+def build_pool(system: System, lanes: Lanes, texts: Sequence[str], ordered: int | None = None) -> Pool:
     texts = as_read(system, lanes.taxonomy, texts)
-    return join_pools([_build_block(system, lanes, texts[rows]) for rows in slices(len(texts), 128)])
+    return join_pools(
+        lanes.in_blocks(system.all_lanes, lambda some: _build_block(system, lanes, some, ordered), texts)
+    )
 
 # %% ../nbs/05b_pool.ipynb #824e8575
 def cached_pool(system: System, lanes: Lanes, texts: Sequence[str]) -> Pool:

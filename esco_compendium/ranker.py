@@ -5,14 +5,12 @@
 # %% auto #0
 __all__ = ['PARAMETERS', 'Learner', 'Examples', 'Ranker', 'LambdaRank', 'Scorer', 'out_of_fold', 'cross_validate']
 
-# %% ../nbs/05c_ranker.ipynb #be20c151
+# %% ../nbs/05c_ranker.ipynb #c5a3b8af
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
-import lightgbm
 import numpy as np
-import pandas as pd
 
 from .benchmarks import Benchmark, require_fit
 from .lanes.catalogue import Lanes
@@ -22,7 +20,9 @@ from .support.arrays import Array, Floats, Ints, pick
 from .support.cache import array_digest, cached, code_digest, digest
 from .support.errors import UserError
 from .support.folds import folds_by_task
+from .support.lazy import lightgbm, pd
 from .support.settings import System
+from .support.trees import Trees
 
 # %% ../nbs/05c_ranker.ipynb #26e6061b
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Examples:
             list(self.tasks), [group for b in self.benchmarks for group in b.groups], count, seed
         )
 
-    def measure(self, scores: Floats) -> pd.DataFrame:
+    def measure(self, scores: Floats) -> "pd.DataFrame":
         """Per-query metrics, given a score for each candidate."""
         parts = self.by_benchmark(self.pool.spread(scores))
         return pd.concat([per_query(rows, benchmark) for benchmark, rows in parts], ignore_index=True)
@@ -99,19 +99,17 @@ def _matrix(pool: Pool, names: Sequence[str]) -> Floats:
 class Ranker:
     """One model, or a bag of them that differ in their seed."""
 
-    models: Sequence[lightgbm.Booster]
+    models: Sequence[Trees]
 
     def score(self, pool: Pool) -> Floats:
         matrix = _matrix(pool, self.models[0].feature_name())
-        return np.asarray(
-            np.mean([np.asarray(model.predict(matrix)) for model in self.models], axis=0)
-        ).reshape(len(pool), -1)
+        return np.asarray(np.mean([model.predict(matrix) for model in self.models], axis=0)).reshape(
+            len(pool), -1
+        )
 
     def importances(self) -> "pd.Series[float]":
         """Each column's share of the gain."""
-        gains = pd.Series(
-            np.sum([m.feature_importance("gain") for m in self.models], axis=0), self.models[0].feature_name()
-        )
+        gains = pd.Series(np.sum([m.gains() for m in self.models], axis=0), self.models[0].feature_name())
         return (gains / gains.sum()).sort_values(ascending=False)
 
 # %% ../nbs/05c_ranker.ipynb #6a0a2560
@@ -130,7 +128,7 @@ class LambdaRank:
         rows = lightgbm.Dataset(matrix, grades, group=[depth] * queries, feature_name=names)
         # The data's own seed stays fixed, so that the members of a bag can share its bins.
         seeded = [PARAMETERS | {"seed": seed * self.bag + n, "data_random_seed": 0} for n in range(self.bag)]
-        return Ranker([lightgbm.train(parameters, rows, self.trees) for parameters in seeded])
+        return Ranker([Trees(lightgbm.train(each, rows, self.trees).model_to_string()) for each in seeded])
 
 # %% ../nbs/05c_ranker.ipynb #832c4ce5
 class Scorer(Protocol):
@@ -159,5 +157,5 @@ def out_of_fold(examples: Examples, learn: Learner, folds: Ints, seed: int = 0) 
     ]
 
 
-def cross_validate(examples: Examples, learn: Learner, seed: int = 0, folds: int = 5) -> pd.DataFrame:
+def cross_validate(examples: Examples, learn: Learner, seed: int = 0, folds: int = 5) -> "pd.DataFrame":
     return examples.measure(out_of_fold(examples, learn, examples.folds(folds, seed), seed))

@@ -16,7 +16,6 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-import lightgbm
 import numpy as np
 
 from .lanes.catalogue import KINDS, Lanes
@@ -27,6 +26,7 @@ from .support.arrays import Floats
 from .support.cache import write_text
 from .support.errors import UserError, choose, first_line
 from .support.settings import Checkpoint, Recipe, Settings, System, parse_line
+from .support.trees import Trees
 from .system import Engine, Member
 from .taxonomy import Concept, Taxonomy
 
@@ -159,9 +159,7 @@ def load_system(
         texts = {name: _read_checked(folder, name, checksum) for name, checksum in manifest["files"].items()}
         memory = [(text, uri) for text, uri in json.loads(texts.get("memory.json", "[]"))]
         lanes = Lanes(taxonomy, _stored_settings(manifest, system, own or {}), own or {}, memory)
-        models = [
-            lightgbm.Booster(model_str=text) for name, text in texts.items() if name.startswith("ranker")
-        ]
+        models = [Trees(text) for name, text in texts.items() if name.startswith("ranker")]
         counts = _counts_from_text(texts["prior.csv"], taxonomy) if "prior.csv" in texts else None
         if system.members and not read_member:
             raise UserError(f"{folder} has trained members; load it with SkillRanker.load")
@@ -170,7 +168,7 @@ def load_system(
         }
         model = Model(Ranker(models), counts) if models else None
         return Engine(system, lanes, model, manifest["fitted_on"], members)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise UserError(
             f"{folder / 'system.json'} is damaged ({first_line(error)}); copy the folder again"
         ) from error

@@ -86,6 +86,11 @@ class Taxonomy:
         """A hash of the content, for caches."""
         return digest([vars(concept) for concept in self.concepts], self.broader)
 
+    def knowing(self, key: str) -> Self:
+        """Take the key from an earlier reading of the same files, since hashing ESCO is slow."""
+        vars(self)["key"] = key
+        return self
+
     @property
     def has_descriptions(self) -> bool:
         return sum(bool(concept.description) for concept in self.concepts) > len(self) / 2

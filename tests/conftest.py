@@ -12,7 +12,7 @@ from esco_compendium.app.cli import main
 from esco_compendium.lanes.catalogue import Lanes
 from esco_compendium.ranker import Examples
 from esco_compendium.suite import Suite
-from esco_compendium.support.settings import Settings
+from esco_compendium.support.settings import Checkpoint, Settings
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck)
@@ -115,3 +115,33 @@ def server():
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
         httpd.shutdown()
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory, settings):
+    """Small models of the paper profile's architectures, built from their configs."""
+    import torch
+    import transformers
+
+    folder, sizes = (
+        tmp_path_factory.mktemp("models"),
+        {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2},
+    )
+    torch.manual_seed(0)
+    for name, role in (("qwen", "small_causal"), ("deberta", "marco")):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(settings.encoders[role].name)
+        tokenizer.save_pretrained(folder / name)
+        if name == "qwen":
+            model = transformers.Qwen3ForCausalLM(
+                transformers.Qwen3Config(
+                    vocab_size=len(tokenizer), num_key_value_heads=1, head_dim=32, **sizes
+                )
+            )
+        else:
+            model = transformers.DebertaV2Model(
+                transformers.DebertaV2Config(
+                    vocab_size=len(tokenizer), pooler_hidden_size=64, initializer_range=0.1, **sizes
+                )
+            )
+        model.save_pretrained(folder / name)
+    return {name: Checkpoint(str(folder / name)) for name in ("qwen", "deberta")}

@@ -23,7 +23,7 @@ from esco_compendium.ranker import Examples
 from esco_compendium.storage import save_system
 from esco_compendium.support import training
 from esco_compendium.support.arrays import pick
-from esco_compendium.support.settings import Checkpoint, Recipe, home
+from esco_compendium.support.settings import Recipe, home
 from esco_compendium.support.training import Diverged, get_weights, train
 from esco_compendium.system import fit_system
 
@@ -39,33 +39,6 @@ def exact(monkeypatch):
 @pytest.fixture(scope="module")
 def corpus(suite):
     return Corpus(suite.profile, suite.fitting_taxonomy)
-
-
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory, settings):
-    """Small models of the paper profile's architectures, built from their configs."""
-    folder, sizes = (
-        tmp_path_factory.mktemp("models"),
-        {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2},
-    )
-    torch.manual_seed(0)
-    for name, role in (("qwen", "small_causal"), ("deberta", "marco")):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(settings.encoders[role].name)
-        tokenizer.save_pretrained(folder / name)
-        if name == "qwen":
-            model = transformers.Qwen3ForCausalLM(
-                transformers.Qwen3Config(
-                    vocab_size=len(tokenizer), num_key_value_heads=1, head_dim=32, **sizes
-                )
-            )
-        else:
-            model = transformers.DebertaV2Model(
-                transformers.DebertaV2Config(
-                    vocab_size=len(tokenizer), pooler_hidden_size=64, initializer_range=0.1, **sizes
-                )
-            )
-        model.save_pretrained(folder / name)
-    return {name: Checkpoint(str(folder / name)) for name in ("qwen", "deberta")}
 
 
 def test_the_corpus_is_seeded_and_names_its_skills(corpus):

@@ -1,5 +1,7 @@
 """Checks on the public data. They skip when there is no mirror."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,3 +150,25 @@ def test_an_employer_and_a_town_do_not_hide_the_occupation(system):
     (best,) = occupations.rank("Baker at Kestrel Software, Hull (full time)", top=1).to_dict("records")
     assert (best["label"], best["isco"]) == ("baker", "7512")
     assert "bake goods" in set(occupations.skills(best["uri"]).query("relation == 'essential'")["label"])
+
+
+def test_german_titles_with_a_multilingual_encoder():
+    """The titles are model-labelled. A thirtieth of the occupations are their rivals, to keep this short."""
+    titles = {
+        "Buchhalterin (m/w/d)": "accountant",
+        "Erfahrener Koch für unser Restaurant": "cook",
+        "Wir suchen Maurer": "bricklayer",
+        "Mitarbeiter an der Supermarktkasse": "cashier",
+    }
+    uris = {c.label: c.uri for c in load_taxonomy("esco-1.0.8", "occupation").concepts}
+    german, wanted = (
+        load_taxonomy("esco-1.0.8", "occupation", "de"),
+        [uris[label] for label in titles.values()],
+    )
+    some = replace(
+        german, concepts=[c for n, c in enumerate(german.concepts) if n % 30 == 0 or c.uri in wanted]
+    )
+    encoder = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    assert (
+        list(OccupationRanker.load(taxonomy=some, encoder=encoder).rank(list(titles), top=1)["uri"]) == wanted
+    )

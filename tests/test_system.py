@@ -13,7 +13,7 @@ from esco_compendium.lanes.catalogue import Lanes
 from esco_compendium.override import Override
 from esco_compendium.storage import load_system, save_system
 from esco_compendium.support.arrays import best_first
-from esco_compendium.support.encoders import _model_file
+from esco_compendium.support.encoders import model_file
 from esco_compendium.support.settings import Checkpoint, System
 from esco_compendium.system import Engine, fit_system
 from esco_compendium.taxonomy import Concept, Taxonomy
@@ -179,7 +179,7 @@ def test_a_copy_of_the_encoder_keeps_the_ranker_and_another_does_not(settings, t
     minilm = settings.encoders["minilm"]
     (tmp_path / "onnx").mkdir()
     for file in ("onnx/model.onnx", "tokenizer.json"):
-        shutil.copy(_model_file(minilm.onnx, file, minilm.revision), tmp_path / file)
+        shutil.copy(model_file(minilm.onnx, file, minilm.revision), tmp_path / file)
     assert SkillRanker.load(taxonomy="sample", encoder=tmp_path).engine.model is not None
     prefixed = SkillRanker.load(taxonomy="sample", encoder=Checkpoint(str(tmp_path), query_prefix="query: "))
     assert prefixed.engine.model is None and "label-free" in capsys.readouterr().err

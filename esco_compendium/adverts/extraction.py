@@ -176,7 +176,7 @@ class Extractor:
 
     def judge(self, columns: dict[str, Array]) -> Floats:
         matrix = np.stack([columns[name].ravel() for name in self.model.feature_name()], axis=1)
-        chances = np.asarray(self.model.predict(matrix)).reshape(columns["score"].shape)
+        chances = np.asarray(self.model.predict(matrix, num_threads=1)).reshape(columns["score"].shape)
         return np.asarray(np.maximum(chances, self.product * columns["product"]))
 
     def __call__(self, engine: Engine, texts: Sequence[str]) -> tuple[Candidates, Floats]:

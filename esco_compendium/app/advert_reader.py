@@ -15,7 +15,6 @@ from ..adverts.sentences import Traced, split
 from .loading import reads_with_stock, with_encoder
 from .rows import Result
 from ..lanes.catalogue import Lanes
-from ..support.arrays import slices
 from ..support.errors import say
 from ..support.settings import Settings, home
 from ..support.spans import phrase_bounds
@@ -71,15 +70,12 @@ class AdvertReader:
     def _judge(self, texts: Sequence[str]) -> None:
         if len(self._recent) > 30_000:
             self._recent.clear()
-        new = [text for text in dict.fromkeys(texts) if text not in self._recent]
-        for rows in slices(len(new), 128):
-            found, chances = self.extractor(self.engine, new[rows])
-            for text, *own in zip(
-                new[rows], chances.tolist(), found.concepts.tolist(), found.spans.tolist(), strict=True
-            ):
-                self._recent[text] = [
-                    (chance, concept, *span) for chance, concept, span in zip(*own, strict=True)
-                ]
+        self._recent.update(self.engine.each(self._verdicts, (t for t in texts if t not in self._recent)))
+
+    def _verdicts(self, texts: Sequence[str]) -> Iterator[list[Mention]]:
+        found, chances = self.extractor(self.engine, texts)
+        for own in zip(chances.tolist(), found.concepts.tolist(), found.spans.tolist(), strict=True):
+            yield [(chance, concept, *span) for chance, concept, span in zip(*own, strict=True)]
 
     def _mentions(self, sentences: Sequence[Traced], threshold: float) -> list[Mention]:
         """Each skill's likeliest mention, and of equals the first."""

@@ -80,12 +80,13 @@ def worker_for(job: Job) -> Worker:
     """Loads the model, once in each process."""
     if job.task == "title":
         return _titles
-    from esco_compendium.app.occupation_ranker import OccupationRanker
-    from esco_compendium.app.rankers import SkillRanker
-
     if job.task == "occupation":
+        from esco_compendium.app.occupation_ranker import OccupationRanker
+
         titles = OccupationRanker.load(job.system, job.taxonomy, job.encoder, language=job.language)
         return partial(titles.answer, top=job.top or 5, threshold=job.threshold)
+    from esco_compendium.app.rankers import SkillRanker
+
     ranker = SkillRanker.load(job.system, job.taxonomy, job.encoder, language=job.language)
     if job.task == "rank":
         return partial(ranker.answer, top=job.top or 10)

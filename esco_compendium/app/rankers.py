@@ -8,26 +8,28 @@ __all__ = ['Texts', 'Answers', 'check_limits', 'as_frame', 'ConceptRanker', 'Ski
 # %% ../../nbs/app/rankers.ipynb #b8338ddb
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
-from .advert_reader import AdvertReader
-from .highlight import Extraction
 from .loading import find_checkpoint, find_taxonomy, load_engine
 from .rows import FIELDS, Result, Row, as_rows, batches, flatten
 from ..lanes.lexical import Lane
 from ..support.arrays import Floats, best_first
 from ..support.errors import UserError, say
 from ..support.language import seems_foreign
+from ..support.lazy import pd
 from ..support.settings import Checkpoint
 from ..support.spans import phrase_bounds
 from ..support.text import words
 from ..system import Engine
 from ..taxonomy import Taxonomy
+
+if TYPE_CHECKING:  # these bring pandas and LightGBM, which ranking does without
+    from esco_compendium.app.advert_reader import AdvertReader
+    from esco_compendium.app.highlight import Extraction
 
 Texts = str | Iterable[str | None]
 Answers = Iterator[tuple[Row, list[Result]]]
@@ -42,7 +44,7 @@ def check_limits(top: int | None, threshold: float | None = None) -> None:
         raise UserError(f"threshold must be a probability from 0 to 1, not {threshold!r}")
 
 
-def as_frame(answers: Answers, fields: Mapping[str, type]) -> pd.DataFrame:
+def as_frame(answers: Answers, fields: Mapping[str, type]) -> "pd.DataFrame":
     flat = [line for row, results in answers for line in flatten(row, results, fields)]
     numbers = {name: "Int64" if kind is int else "float" for name, kind in fields.items() if kind is not str}
     return pd.DataFrame(flat, columns=["id", "text", *fields]).astype(numbers)
@@ -100,50 +102,55 @@ class SkillRanker(ConceptRanker):
 
     kind = "skill"
 
-    def rank(self, texts: Texts, top: int = 10) -> pd.DataFrame:
+    def rank(self, texts: Texts, top: int = 10) -> "pd.DataFrame":
         """A row for each of a text's `top` concepts, or one row of empty fields if it has no words."""
         return as_frame(self.answer(as_rows(texts), top), FIELDS["rank"])
 
-    def extract(self, adverts: Texts, threshold: float | None = None, top: int | None = None) -> Extraction:
+    def extract(self, adverts: Texts, threshold: float | None = None, top: int | None = None) -> "Extraction":
         """A row for each skill of at least that probability, or one of empty fields if there is none."""
+        from esco_compendium.app.highlight import Extraction
+
         return Extraction(as_frame(self.answer_adverts(as_rows(adverts), threshold, top), FIELDS["extract"]))
 
     def answer(self, rows: Iterable[Row], top: int = 10) -> Answers:
         """Each row with its results, in order and in bounded memory."""
         check_limits(top)
-        for batch in batches(rows):
+        for batch in batches(rows, most_rows=512):
             self._watch_language(batch)
-            texts = list(dict.fromkeys(row.readable for row in batch if words(row.text)))
-            found = dict(zip(texts, self._ranked(texts, top), strict=True)) if texts else {}
+            texts = (row.readable for row in batch if words(row.text))
+            found = self.engine.each(partial(self._ranked, top=top), texts)
             yield from ((row, found.get(row.readable, [])) for row in batch)
 
     def answer_adverts(
         self, rows: Iterable[Row], threshold: float | None = None, top: int | None = None
     ) -> Answers:
         check_limits(top, threshold)
-        for batch in batches(rows):
+        for batch in batches(rows, most_rows=512):
             self._watch_language(batch)
             found = self.reader.skills([row.readable for row in batch], threshold)
             yield from ((row, results[:top]) for row, results in zip(batch, found, strict=True))
 
     @cached_property
-    def reader(self) -> AdvertReader:
+    def reader(self) -> "AdvertReader":
+        from esco_compendium.app.advert_reader import AdvertReader
+
         return AdvertReader.of(self.engine)
 
     def _ranked(self, texts: Sequence[str], top: int) -> Iterator[list[Result]]:
-        scores, concepts = self.engine.score(texts), self.engine.taxonomy.concepts
+        scores, concepts = self.engine.score(texts, top), self.engine.taxonomy.concepts
         order = best_first(scores, top)
         for text, row, best, spans in zip(
             texts, scores, order.tolist(), self.engine.best_spans(texts, order).tolist(), strict=True
         ):
             exact = self.engine.override.matches(text)
+            phrases = {span: text[slice(*phrase_bounds(text, *span))] for span in set(map(tuple, spans))}
             yield [
                 {
                     "rank": rank,
                     "uri": concepts[c].uri,
                     "label": concepts[c].label,
                     "score": round(float(row[c]), 4),
-                    "evidence": text.strip() if c in exact else text[slice(*phrase_bounds(text, *span))],
+                    "evidence": text.strip() if c in exact else phrases[tuple(span)],
                 }
                 for rank, (c, span) in enumerate(zip(best, spans, strict=True), 1)
             ]

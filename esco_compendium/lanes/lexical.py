@@ -6,19 +6,18 @@
 __all__ = ['VIEWS', 'TERMS', 'SCORERS', 'Lane', 'score_pool', 'entry_starts', 'entries_of', 'block_diagonal', 'character_grams',
            'word_pieces', 'TermIndex', 'SparseLane', 'TfIdf', 'Coverage', 'BM25', 'Fuzzy']
 
-# %% ../../nbs/04a_lexical_lanes.ipynb #aa989eb2
+# %% ../../nbs/04a_lexical_lanes.ipynb #a7d434f8
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 from rapidfuzz import fuzz, process
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
 
-from ..support.arrays import Array, Floats, Ints, pick, slices
+from ..support.arrays import Array, Floats, Ints, pick, slices, unit_rows
 from ..support.cache import as_array, cached, code_digest, digest, from_array
 from ..support.errors import choose
 from ..support.text import normalise, words
@@ -81,6 +80,8 @@ TERMS = {"words": words, "characters": character_grams, "pieces": word_pieces}
 
 # %% ../../nbs/04a_lexical_lanes.ipynb #914384b3
 def _count_terms(texts: Sequence[str], terms: str) -> dict[str, Array]:
+    from sklearn.feature_extraction.text import CountVectorizer  # slow to import, and only an index needs it
+
     # The empty term keeps the vocabulary from being empty; no query ever has it.
     counter = CountVectorizer(analyzer=lambda text: TERMS[terms](text) or [""], dtype=np.float32)
     counts = counter.fit_transform(texts)
@@ -97,20 +98,36 @@ class TermIndex:
     terms: str = "words"
 
     def __post_init__(self) -> None:
-        texts, split = choose("view", self.view, VIEWS)(self.taxonomy), choose("terms", self.terms, TERMS)
-        key = digest(texts, self.terms, code_digest("lanes.lexical", "support.text"))
-        stored = cached("terms", key, lambda: _count_terms(texts, self.terms))
+        texts, self.split = choose("view", self.view, VIEWS), choose("terms", self.terms, TERMS)
+        key = digest(self.taxonomy.key, self.view, self.terms, code_digest("lanes.lexical", "support.text"))
+        stored = cached("terms", key, lambda: _count_terms(texts(self.taxonomy), self.terms))
         self.vocabulary: dict[str, int] = {term: n for n, term in enumerate(from_array(stored["vocabulary"]))}
         self.counts = sparse.csr_array((stored["data"], stored["indices"], stored["indptr"]))
-        self.counter = CountVectorizer(analyzer=split, vocabulary=self.vocabulary, dtype=np.float32)
         self.starts = entry_starts(self.taxonomy, self.view)
         self.entries_with_term = np.bincount(self.counts.indices, minlength=len(self.vocabulary))
-        self.idf: Floats = (np.log((1 + len(texts)) / (1 + self.entries_with_term)) + 1).astype(np.float32)
+        rarity = (1 + self.counts.shape[0]) / (1 + self.entries_with_term)
+        self.idf: Floats = (np.log(rarity) + 1).astype(np.float32)
+
+    def count(self, texts: Sequence[str]) -> Any:
+        """How often each known term occurs in each text."""
+        rows = [[self.vocabulary[t] for t in self.split(text) if t in self.vocabulary] for text in texts]
+        terms, starts = np.array([t for row in rows for t in row], np.int32), np.cumsum([0, *map(len, rows)])
+        counts = sparse.csr_array(
+            (np.ones(len(terms), np.float32), terms, starts.astype(np.int32)),
+            (len(texts), len(self.vocabulary)),
+        )
+        counts.sum_duplicates()
+        return counts
+
+    def by_idf(self, counts: Any) -> Any:
+        return sparse.csr_array(
+            (counts.data * self.idf[counts.indices], counts.indices, counts.indptr), counts.shape
+        )
 
     @cached_property
     def shares(self) -> Any:
         """Each term's share of its entry, by idf. A row sums to one."""
-        return normalize(sparse.csr_array(self.counts.sign() * self.idf), norm="l1")
+        return unit_rows(self.by_idf(self.counts.sign()), power=1)
 
 # %% ../../nbs/04a_lexical_lanes.ipynb #b8353d42
 @dataclass
@@ -129,22 +146,22 @@ class SparseLane(TermIndex):
     def _by_term(self) -> Any:
         return self._by_entry.T.tocsr()
 
+    @cached_property
+    def _owners(self) -> Ints:
+        return np.repeat(np.arange(len(self.taxonomy)), np.diff(self.starts))
+
     def _queries(self, texts: Sequence[str]) -> Any:
-        return sparse.csr_array(
-            self.weigh_queries(sparse.csr_array(self.counter.transform(texts))), dtype=np.float32
-        )
+        return self.weigh_queries(self.count(texts))
 
     def score(self, texts: Sequence[str]) -> Floats:
         queries, scores = self._queries(texts), np.zeros((len(texts), len(self.taxonomy)), np.float32)
-        owner = np.repeat(np.arange(len(self.taxonomy)), np.diff(self.starts))
-        for rows in slices(len(texts), 64):
-            product = (queries[rows] @ self._by_term).tocoo()
-            if self.view == "names":
-                np.maximum.at(
-                    scores[rows].ravel(), product.row * scores.shape[1] + owner[product.col], product.data
-                )
-            else:
-                scores[rows] = product.toarray()
+        for rows in slices(len(texts), 32):
+            product = queries[rows] @ self._by_term
+            if self.view != "names":
+                product.toarray(out=scores[rows])
+                continue
+            for row, (start, end) in zip(scores[rows], pairwise(product.indptr), strict=True):
+                np.maximum.at(row, self._owners.take(product.indices[start:end]), product.data[start:end])
         return scores
 
     def score_pool(self, texts: Sequence[str], concepts: Ints) -> Floats:
@@ -160,7 +177,7 @@ class SparseLane(TermIndex):
 # %% ../../nbs/04a_lexical_lanes.ipynb #77c0b392
 class TfIdf(SparseLane):
     def weigh_queries(self, counts: Any) -> Any:
-        return normalize(sparse.csr_array(counts * self.idf))
+        return unit_rows(self.by_idf(counts))
 
     def weigh_entries(self) -> Any:
         return self.weigh_queries(self.counts)

@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['FACTS', 'soft_maximum', 'name_vectors', 'query_vectors', 'Votes', 'WordVotes', 'Whitened', 'Fact']
 
-# %% ../../nbs/04c_voting_lanes.ipynb #21ffd7b0
+# %% ../../nbs/04c_voting_lanes.ipynb #3dd181fa
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.covariance import shrunk_covariance
 
 from .lexical import TfIdf
 from ..support.arrays import Floats, Ints, slices, unit
@@ -74,7 +73,8 @@ class Whitened:
         names, starts = name_vectors(self.taxonomy, self.encoder), self.taxonomy.name_starts
         means = np.add.reduceat(names, starts[:-1]) / np.diff(starts)[:, None].astype(np.float32)
         scatter = names - np.repeat(means, np.diff(starts), axis=0)
-        sizes, axes = np.linalg.eigh(shrunk_covariance(scatter.T @ scatter / len(names), self.shrinkage))
+        sizes, axes = np.linalg.eigh(scatter.T @ scatter / len(names))
+        sizes = (1 - self.shrinkage) * sizes + self.shrinkage * sizes.mean()
         stretch = (axes / np.sqrt(np.maximum(sizes, 1e-9))).astype(np.float32)
         described = unit(stored_vectors(self.encoder, [c.described for c in self.taxonomy.concepts]))
         centres = unit(2 * unit(means) + names[starts[:-1]] + described)

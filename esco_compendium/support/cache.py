@@ -4,23 +4,24 @@
 
 # %% auto #0
 __all__ = ['cache_folder', 'digest', 'array_digest', 'file_digest', 'code_digest', 'atomic', 'write_text', 'write_arrays',
-           'read_arrays', 'cached', 'as_array', 'from_array', 'cached_json']
+           'read_arrays', 'cached', 'mapped', 'as_array', 'from_array', 'cached_json']
 
 # %% ../../nbs/support/cache.ipynb #5fbe8104
 import hashlib
 import json
 import os
+import time
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pooch
+import platformdirs
 
 from .arrays import Array
 from .errors import UserError
@@ -28,7 +29,9 @@ from .errors import UserError
 # %% ../../nbs/support/cache.ipynb #935c1590
 def cache_folder(*parts: str) -> Path:
     """A folder under `ESCO_COMPENDIUM_CACHE`, or under the system's usual place for caches."""
-    folder = Path(os.environ.get("ESCO_COMPENDIUM_CACHE") or pooch.os_cache("esco-compendium"), *parts)
+    folder = Path(
+        os.environ.get("ESCO_COMPENDIUM_CACHE") or platformdirs.user_cache_dir("esco-compendium"), *parts
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -105,6 +108,27 @@ def cached(kind: str, key: str, build: Callable[[], dict[str, Array]]) -> dict[s
         arrays = build()
         write_arrays(path, arrays)
     return arrays
+
+# %% ../../nbs/support/cache.ipynb #e8ba9a80
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def mapped(kind: str, key: str, build: Callable[[], Array]) -> Array:
+    """As `cached`, for one large array."""
+    path = cache_folder(kind) / f"{key}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        if path.with_suffix(".stamp").read_text() == _stamp(path):
+            return np.asarray(np.load(path, "c" if path.stat().st_size > 2**23 else None, allow_pickle=False))
+    array = build()
+    with atomic(path) as temporary:
+        with temporary.open("wb") as handle:
+            np.save(handle, array)
+            os.fsync(handle)
+        os.utime(temporary, (time.time() - 2,) * 2)  # a coarse clock must still show a change made at once
+        write_text(path.with_suffix(".stamp"), _stamp(temporary))
+    return array
 
 # %% ../../nbs/support/cache.ipynb #b7b2c8fe
 def as_array(value: object) -> Array:

@@ -16,6 +16,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 # %% ../../nbs/support/plots.ipynb #489f4555
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
@@ -86,8 +87,14 @@ def verdict_dots(axes: Axes, verdicts: pd.DataFrame, least_gain: float) -> None:
 
 
 def label_points(axes: Axes, xs: Iterable[float], ys: Iterable[float], labels: Iterable[object]) -> None:
+    """Name each point above it, or below it where the name would cover an earlier one."""
+    axes.margins(0.25)
+    axes.autoscale_view()
+    taken: list[Bbox] = []
     for x, y, label in zip(xs, ys, labels, strict=True):
-        axes.annotate(
+        name = axes.annotate(
             str(label), (x, y), xytext=(0, 5), textcoords="offset points", ha="center", fontsize=7.5
         )
-    axes.margins(0.25)
+        if name.get_window_extent().count_overlaps(taken):
+            name.set_position((0, -11))
+        taken.append(name.get_window_extent())

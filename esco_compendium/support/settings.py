@@ -142,6 +142,7 @@ class Profile:
     also_report: tuple[str, ...] = ()
     audit: str = "skillskape_train"  # the set whose labels chapter 13c leaks on purpose
     graded_folder: str = ""
+    gpu: bool = False  # whether it is refused on a machine without one
     queries: int = 0  # at most so many from each set; 0 takes all
     normalisation_queries: int = 450
     system: str = "default"

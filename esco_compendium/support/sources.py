@@ -17,8 +17,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import pooch
-
 from .cache import cache_folder, file_digest
 from .errors import Unreachable, UserError, choose, say
 from .settings import home
@@ -81,6 +79,8 @@ def _pip_download(url: str, output: str, _: object) -> None:
 
 # %% ../../nbs/support/sources.ipynb #76d03368
 def _download(file: SourceFile, url: str) -> Path:
+    import pooch  # slow to import, and a warm start downloads nothing
+
     pooch.get_logger().setLevel(logging.WARNING)
     target = cache_folder("downloads") / file.path
     downloader = _pip_download if url.startswith("pip:") else pooch.HTTPDownloader(timeout=30)
