@@ -11,7 +11,9 @@ import nbformat
 import pytest
 
 import esco_compendium
+from esco_compendium.support.expected import check_expected, expected, write_headline
 from esco_compendium.support.settings import Settings, home
+from esco_compendium.support.study import Drift
 
 ROOT = home()
 BIN = Path(sys.executable).parent
@@ -56,3 +58,26 @@ def test_a_chapter_is_ready_for_papermill_and_for_readers(chapter):
 def test_the_examples_in_the_other_notebooks(folder):
     done = subprocess.run([BIN / "nbdev-test", ROOT / "nbs" / folder], capture_output=True, text=True)
     assert done.returncode == 0 and "Success" in done.stdout, done.stderr
+
+
+def test_the_readme_quotes_the_expected_values(tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    (tmp_path / "README.md").write_text(re.sub(r"`best` \d\d\.\d", "`best` 99.9", readme))
+    assert (tmp_path / "README.md").read_text() != readme
+    write_headline(tmp_path / "README.md")
+    assert (tmp_path / "README.md").read_text() == readme
+
+
+def test_the_published_tables_hold_the_expected_values(tmp_path):
+    assert check_expected(ROOT / "data/results") == len(expected())
+    table = (ROOT / "data/results/01_census.csv").read_text()
+    for wrong, cause in (("skills,13890", "skills is 13890"), ("concepts,13891", "skills is nan")):
+        (tmp_path / "01_census.csv").write_text(table.replace("skills,13891", wrong))
+        with pytest.raises(Drift, match=cause):
+            check_expected(tmp_path)
+
+
+def test_links_in_the_manual_and_the_tour_lead_somewhere():
+    for page in [ROOT / "README.md", ROOT / "nbs/index.ipynb", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,10 +1,16 @@
+import json
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import nbformat
 import pandas as pd
+import psutil
 import pytest
 
-from esco_compendium.app.reproduce import ChapterFailed, run_chapter
+from esco_compendium.app.chapters import ChapterFailed, run_chapter
+from esco_compendium.app.manifest import Progress, enter
 from esco_compendium.support.settings import Settings, home
 from esco_compendium.support.study import Drift, Study, output_root, over_seeds
 
@@ -23,6 +29,45 @@ def test_every_chapter_runs_on_the_sample(cli, tmp_path):
         }
     sets = pd.read_csv(tmp_path / "data/results/02_sets.csv")
     assert "sample_trades_test" in set(sets["set"]) and "tech_test" not in set(sets["set"])
+    (manifest,) = json.loads((tmp_path / "data/manifest.json").read_text())["runs"]
+    minilm = Settings.load().encoders["minilm"]
+    assert list(manifest["chapters"]) == chapters and manifest["models"][minilm.onnx] == minilm.revision
+    assert manifest["packages"]["pandas"] == pd.__version__ and "sample_trades_test" in manifest["data"]
+
+
+def test_a_killed_run_goes_on_where_it_stopped(cli, tmp_path):
+    arguments = ["reproduce", "--profile", "sample", "--only", "01", "03", "--out", tmp_path]
+    command = Path(sys.executable).with_name("esco-compendium")
+    with psutil.Popen([command, *arguments], stderr=subprocess.PIPE, text=True) as first:
+        assert any(line.startswith("[2/3]") for line in first.stderr)
+        for process in [first, *first.children(recursive=True)]:
+            process.kill()
+    again = cli(*arguments)
+    assert again.status == 0 and re.findall(r"\[\d/3\] (\w+)", again.err) == ["01b_esco", "03_metrics"]
+    assert len(list((tmp_path / "nbs").iterdir())) == 3 and not (tmp_path / "unfinished").exists()
+
+
+def test_a_run_resumes_only_if_nothing_has_changed(tmp_path):
+    def progress(overlay="", data="a hash"):
+        (tmp_path / "s.ini").write_text(overlay)
+        return Progress(tmp_path / "progress.json", tmp_path, Settings.load(tmp_path / "s.ini"), data)
+
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures/01.png").touch()
+    progress().note(["01a_taxonomy"])
+    assert progress().finished() == ["01a_taxonomy"]
+    assert progress("[profile.quick]\ntrees = 7").finished() == progress(data="another").finished() == []
+    (tmp_path / "figures/01.png").unlink()
+    assert progress().finished() == []
+
+
+def test_the_manifest_keeps_each_chapters_latest_surroundings(tmp_path):
+    for chapter, cores in (("01", 2), ("02", 2), ("03", 4), ("01", 8), ("03", 8)):
+        enter(tmp_path / "m.json", {"cores": cores}, chapter, 1.2)
+    assert json.loads((tmp_path / "m.json").read_text())["runs"] == [
+        {"chapters": {"02": 1}, "cores": 2},
+        {"chapters": {"01": 1, "03": 1}, "cores": 8},
+    ]
 
 
 def test_a_failure_names_the_chapter_and_the_cell(tmp_path):
