@@ -1335,6 +1335,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'esco_compendium.suite.Suite.loaders': ('suite.html#suite.loaders', 'esco_compendium/suite.py'),
                                        'esco_compendium.suite.Suite.report': ('suite.html#suite.report', 'esco_compendium/suite.py'),
                                        'esco_compendium.suite.Suite.taxonomy': ('suite.html#suite.taxonomy', 'esco_compendium/suite.py'),
+                                       'esco_compendium.suite._first_aliases': ('suite.html#_first_aliases', 'esco_compendium/suite.py'),
+                                       'esco_compendium.suite._kept': ('suite.html#_kept', 'esco_compendium/suite.py'),
                                        'esco_compendium.suite._public_rows': ('suite.html#_public_rows', 'esco_compendium/suite.py'),
                                        'esco_compendium.suite.graded_source': ('suite.html#graded_source', 'esco_compendium/suite.py'),
                                        'esco_compendium.suite.public_set': ('suite.html#public_set', 'esco_compendium/suite.py'),

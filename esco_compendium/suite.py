@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from esco_compendium.benchmarks import (
     require_fit,
 )
 from .esco import load_taxonomy
+from .support.cache import cached_json, code_digest, digest
 from .support.errors import choose
 from .support.settings import Profile, home
 from .support.sources import fetch, sources
@@ -63,11 +65,19 @@ def public_set(name: str, taxonomy: Taxonomy) -> Benchmark:
     return Benchmark(name, role, sources()[file.split("/")[0]].labelled_by, taxonomy, queries)
 
 # %% ../nbs/02b_suite.ipynb #2cb0f05a
+def _kept(what: object, taxonomy: Taxonomy, build: Callable[[], object]) -> Any:
+    """Every chapter loads the suite, so its slow steps are cached."""
+    code = code_digest("suite", "benchmarks", "taxonomy", "support.tables", "support.text")
+    return cached_json("suites", digest(what, taxonomy.key, repr(sources()), code), build)
+
+
 def without_repeats(benchmark: Benchmark) -> Benchmark:
-    reported = [
-        public_set(name, benchmark.taxonomy) for name, (_, role) in PUBLIC.items() if role == "report"
-    ]
-    return benchmark.where(closest_similarity(benchmark.texts, [t for b in reported for t in b.texts]) == 0)
+    def read() -> list[str]:
+        names = [name for name, (_, role) in PUBLIC.items() if role == "report"]
+        return [text for name in names for text in public_set(name, benchmark.taxonomy).texts]
+
+    reported = _kept("reported texts", benchmark.taxonomy, read)
+    return benchmark.where(closest_similarity(benchmark.texts, reported) == 0)
 
 # %% ../nbs/02b_suite.ipynb #a3c75eeb
 GRADED = {
@@ -85,6 +95,14 @@ def graded_source(task: str, folder: str = "") -> str | Path:
     return Path(folder, GRADED[task].split("/")[1]) if folder else GRADED[task]
 
 # %% ../nbs/02b_suite.ipynb #c1e094c4
+def _first_aliases(taxonomy: Taxonomy, count: int) -> list[Query]:
+    def plain() -> list[object]:
+        return [(q.id, q.text, list(q.labels.items()), q.group) for q in alias_queries(taxonomy)[:count]]
+
+    rows = _kept(["aliases", count], taxonomy, plain)
+    return [Query(id, text, dict(labels), group) for id, text, labels, group in rows]
+
+# %% ../nbs/02b_suite.ipynb #c2296119
 @dataclass(frozen=True)
 class Suite:
     """The taxonomy and the benchmarks that a profile names."""
@@ -97,7 +115,8 @@ class Suite:
 
     @cached_property
     def _aliases(self) -> dict[str, list[Query]]:
-        size, queries = self.profile.normalisation_queries, alias_queries(self.taxonomy)
+        size = self.profile.normalisation_queries
+        queries = _first_aliases(self.taxonomy, 3 * size)
         test, fit, develop = (
             queries[:size],
             queries[size : size + size // 3],
@@ -112,7 +131,9 @@ class Suite:
 
     @cached_property
     def _held_out(self) -> Taxonomy:
-        return self.taxonomy.without_aliases([q.text for s in SPLITS for q in self._aliases[f"held_out_{s}"]])
+        gone = [query.text for split in SPLITS for query in self._aliases[f"held_out_{split}"]]
+        reduced = self.taxonomy.without_aliases(gone)
+        return reduced.knowing(_kept(["key without", gone], self.taxonomy, lambda: reduced.key))
 
     @property
     def fitting_taxonomy(self) -> Taxonomy:
