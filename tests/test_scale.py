@@ -47,7 +47,7 @@ def test_a_killed_run_resumes_with_every_row_once(cli, tmp_path, empty_cache):
 
 
 def test_other_options_do_not_resume(cli, tmp_path):
-    good = "text\n" + "".join(f"Weld tank {n}\n" for n in range(200))
+    good = "text\n" + "".join(f"Weld tank {n}\n" for n in range(600))
     (tmp_path / "in.csv").write_text(good + '"open quote\n')
     arguments = (
         "rank",
@@ -58,10 +58,10 @@ def test_other_options_do_not_resume(cli, tmp_path):
         "--taxonomy",
         "sample",
     )
-    cli(*arguments, "--top", 1).refused("line 202")
+    cli(*arguments, "--top", 1).refused("line 602")
     (tmp_path / "in.csv").write_text(good)
     assert "Resuming" not in cli(*arguments, "--top", 2).err
-    assert "Resuming after 128 rows" in cli(*arguments, "--top", 1).err
+    assert "Resuming after 512 rows" in cli(*arguments, "--top", 1).err
 
 
 def test_two_runs_cannot_write_one_file(cli, tmp_path):

@@ -67,8 +67,8 @@ def test_rank_imports_no_heavy_library():
             capture_output=True,
             text=True,
         )
-    assert "onnxruntime" in (modules := set(done.stdout.split()))
-    assert not modules & {"pandas", "sklearn", "lightgbm", "torch", "pooch", "matplotlib"}
+    assert "onnxruntime" in (modules := set(done.stdout.splitlines()[-1].split()))
+    assert sorted(modules & {"pandas", "sklearn", "lightgbm", "torch", "pooch", "matplotlib"}) == []
 
 
 @pytest.mark.parametrize("size", [5000, 1_100_000])

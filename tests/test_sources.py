@@ -82,9 +82,9 @@ def test_the_data_command(cli, offline, server, monkeypatch, empty_cache):
 
 
 def test_without_data_a_plain_run_takes_the_sample_and_says_so(offline, capsys):
-    assert ready_profile(Settings.load(), None).name == "sample"
+    assert ready_profile(Settings.load(), None)[0].name == "sample"
     assert "bundled sample" in capsys.readouterr().err
-    with pytest.raises(UserError, match="quick profile lacks esco-1.1.0"):
+    with pytest.raises(UserError, match="quick profile lacks data: esco-1.1.0"):
         ready_profile(Settings.load(), "quick")
 
 
