@@ -78,7 +78,7 @@ def _find_header(top: list[Record], expected: Sequence[str]) -> int:
 def _rows(name: str, header: list[str], records: Iterable[Record]) -> Iterator[dict[str, str]]:
     blanks, one_column = 0, sum(map(bool, header)) == 1
     for line, cells in records:
-        if not any(cell.strip() for cell in cells):
+        if cells == ["```"] or not any(cell.strip() for cell in cells):
             blanks += one_column
             continue
         if any(cell.strip() for cell in cells[len(header) :]):
