@@ -161,11 +161,11 @@ def draw(table: pd.DataFrame, path: Path) -> None:
         ax.axvline(1, color=GREY, linestyle=":")
         ax.set(xscale="log", xlabel="speed, as a multiple of the peer's (dotted)", ylabel=f"mean {metric}")
         ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         label_points(ax, own["times the peer"], own[metric], own.index)
     data = "The TECH, HOUSE and TECHWOLF test sets; one run on two cores. "
     data += f"The peer, {PEER} 0.1.18, does not rank, and uses ESCO 1.2, which costs it a few labels."
-    caption(figure, "Quality against speed", data)
+    caption(figure, "Each step up in quality is paid for in speed", data)
     figure.savefig(path, dpi=130, metadata={"Software": None})
 
 
