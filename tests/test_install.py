@@ -35,7 +35,7 @@ def git_url(folder):
             shutil.copy(ROOT / name, copy / name)
     for command in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
         call("git", *command.split(), cwd=copy)
-    return f"git+{copy.as_uri()}"
+    return f"git+file://localhost{copy}"  # older pips want a host
 
 
 def install(folder, requirement):

@@ -11,6 +11,8 @@ import logging
 import os
 import re
 import sys
+import tempfile
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -75,10 +77,11 @@ def _imports(source: Path) -> list[str]:
 
 def _start_kernel(source: Path) -> Any:
     os.environ.setdefault("PYTHONWARNINGS", "ignore:IProgress not found")  # the kernel has no use for widgets
-    kernel, code = (
-        optional("jupyter_client", "notebooks").AsyncKernelManager(),
-        WARM_UP.format(_imports(source)),
-    )
+    # Kernels that start together can be handed the same free port, so we use socket files where we can.
+    name = str(Path(tempfile.gettempdir(), f"kernel-{uuid.uuid4().hex[:12]}"))
+    sockets = {"transport": "ipc", "ip": name} if os.name == "posix" and len(name) < 90 else {}
+    kernel = optional("jupyter_client", "notebooks").AsyncKernelManager(**sockets)
+    code = WARM_UP.format(_imports(source))
     options = "--log-level=CRITICAL", "--HistoryManager.enabled=False"
     _wait(kernel.start_kernel)(extra_arguments=[*options, f"--IPKernelApp.code_to_run=exec({code!r}, {{}})"])
     return kernel
