@@ -75,7 +75,7 @@ def _imports(source: Path) -> list[str]:
         return []
 
 
-def _start_kernel(source: Path) -> Any:
+def _start_kernel(source: Path, variables: Mapping[str, str]) -> Any:
     os.environ.setdefault("PYTHONWARNINGS", "ignore:IProgress not found")  # the kernel has no use for widgets
     # Kernels that start together can be handed the same free port, so we use socket files where we can.
     name = str(Path(tempfile.gettempdir(), f"kernel-{uuid.uuid4().hex[:12]}"))
@@ -83,7 +83,8 @@ def _start_kernel(source: Path) -> Any:
     kernel = optional("jupyter_client", "notebooks").AsyncKernelManager(**sockets)
     code = WARM_UP.format(_imports(source))
     options = "--log-level=CRITICAL", "--HistoryManager.enabled=False"
-    _wait(kernel.start_kernel)(extra_arguments=[*options, f"--IPKernelApp.code_to_run=exec({code!r}, {{}})"])
+    arguments = [*options, f"--IPKernelApp.code_to_run=exec({code!r}, {{}})"]
+    _wait(kernel.start_kernel)(extra_arguments=arguments, env={**os.environ, **variables})
     return kernel
 
 
@@ -91,12 +92,12 @@ def _wait(call: Any) -> Any:
     return optional("jupyter_core.utils", "notebooks").run_sync(call)
 
 # %% ../../nbs/app/chapters.ipynb #4560a658
-def with_kernels(sources: Sequence[Path]) -> Iterator[tuple[Path, Any]]:
+def with_kernels(sources: Sequence[Path], variables: Mapping[str, str]) -> Iterator[tuple[Path, Any]]:
     """Each notebook with a running kernel, which is stopped when the next is asked for."""
-    started = [_start_kernel(source) for source in sources[:1]]
+    started = [_start_kernel(source, variables) for source in sources[:1]]
     try:
         for number, source in enumerate(sources, 1):
-            started += map(_start_kernel, sources[number : number + 1])
+            started += [_start_kernel(following, variables) for following in sources[number : number + 1]]
             yield source, started[0]
             _wait(started.pop(0).shutdown_kernel)(now=True)
     finally:

@@ -16,10 +16,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from .chapters import ChapterFailed, run_chapter, unfinished, with_kernels
-from .manifest import Progress, enter, surroundings
+from .manifest import Progress, enter, run_key, surroundings
 from .preflight import ready_profile
 from ..support.errors import UserError, optional, say, unknown
 from ..support.expected import check_expected
+from ..support.remembered import RUN_KEY
 from ..support.settings import Settings, home, in_checkout
 from ..support.study import output_root
 
@@ -53,7 +54,8 @@ def _run(
     progress = Progress(unfinished(root) / "progress.json", root, settings, [chapters, parameters, around])
     if done := progress.finished():
         say(f"Nothing has changed since an earlier run stopped, so this one goes on after {done[-1]}.")
-    for source, kernel in with_kernels([notebooks / f"{name}.ipynb" for name in chapters[len(done) :]]):
+    sources = [notebooks / f"{name}.ipynb" for name in chapters[len(done) :]]
+    for source, kernel in with_kernels(sources, {RUN_KEY: run_key(settings, around)}):
         say(f"[{len(done) + 1}/{len(chapters)}] {source.stem}")
         started = time.monotonic()
         run_chapter(source, parameters, root, kernel)

@@ -8,7 +8,7 @@ __all__ = ['QUOTAS', 'TEST_TOLERANCE', 'PRODUCT', 'Lab', 'skills_lab', 'ladder',
 # %% ../../nbs/08d_our_protocol.ipynb #26bcab83
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -59,10 +59,12 @@ class Lab:
         return declaration(system, self.lanes) | learning | members
 
     def validate(self, system: System, seed: int = 0, folds: int = 0) -> pd.DataFrame:
-        profile = self.study.profile
-        return validate(
-            system, self.lanes, self.fit, seed, folds or profile.folds, profile.trees, self.members
-        )
+        folds, trees = folds or self.study.profile.folds, self.study.profile.trees
+        build = partial(validate, system, self.lanes, self.fit, seed, folds, trees, self.members)
+        return self.study.remember(build, self._identity(system), seed, folds)
+
+    def _identity(self, system: System) -> list[object]:
+        return [self.configuration(system), self.data, self.lanes.taxonomy.key]
 
     def register(self, name: str, systems: Mapping[str, System], seeds: int = 0) -> Round:
         """A round whose incumbent is the first of the systems."""
@@ -104,23 +106,19 @@ class Lab:
         slot = self.slots.spend(
             name, self.configuration(system), local=macro(self.validate(system), self.metric)
         )
-        if score is None:
-            trees = self.study.profile.trees
-            score = _cached_scorer(
-                fit_system(system, self.lanes, self.fit, trees=trees, members=self.members)
-            )
-        scores = {benchmark: score(benchmark) for benchmark in benchmarks}
+        trees = self.study.profile.trees
+        fitted = cache(partial(fit_system, system, self.lanes, self.fit, trees=trees, members=self.members))
+        build = score or (lambda benchmark: _from_cached_pool(fitted(), benchmark))
+        about = name, self._identity(system), score is None
+        scores = {b: self.study.remember(partial(build, b), about, b.key, b.taxonomy.key) for b in benchmarks}
         for b, matrix in scores.items():
             slot.record(b.name, b.key, per_query(matrix, b)[self.metric].mean(), TEST_TOLERANCE)
         return scores
 
 # %% ../../nbs/08d_our_protocol.ipynb #1eae90fb
-def _cached_scorer(engine: Engine) -> Callable[[Benchmark], Floats]:
-    def score(benchmark: Benchmark) -> Floats:
-        own = engine.on(benchmark.taxonomy)
-        return own.finish(benchmark.texts, cached_pool(own.system, own.lanes, benchmark.texts))
-
-    return score
+def _from_cached_pool(engine: Engine, benchmark: Benchmark) -> Floats:
+    own = engine.on(benchmark.taxonomy)
+    return own.finish(benchmark.texts, cached_pool(own.system, own.lanes, benchmark.texts))
 
 
 def skills_lab(study: Study, suite: Suite) -> Lab:

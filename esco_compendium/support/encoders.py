@@ -8,12 +8,13 @@ __all__ = ['Encoded', 'equal_length_batches', 'Encoder', 'model_file', 'OnnxEnco
 # %% ../../nbs/support/encoders.ipynb #06f35625
 import hashlib
 import logging
+import platform
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -180,13 +181,30 @@ def _sentence_transformer(name: str) -> Any:
             raise UserError(f"{name} is not a sentence-transformers model: {first_line(error)}") from error
         raise _unreachable(name) from error
 
-# %% ../../nbs/support/encoders.ipynb #b074e7e6
+# %% ../../nbs/support/encoders.ipynb #ef38eb39
+def _multiply_with_onednn(model: Any) -> None:
+    import torch
+
+    def forward(layer: Any, rows: Any) -> Any:
+        return torch.nn.functional.linear(rows.to_mkldnn(), layer.weight, layer.bias).to_dense()
+
+    if (
+        model.device.type == "cpu"
+        and platform.machine() in ("x86_64", "AMD64")
+        and torch.backends.mkldnn.is_available()
+    ):
+        for layer in model.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.forward = partial(forward, layer)
+
+# %% ../../nbs/support/encoders.ipynb #6c481acb
 class TorchEncoder(Encoder):
     """Any sentence-transformers checkpoint, with its own pooling, on a GPU if there is one."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         self.model = _sentence_transformer(checkpoint.name).float().eval()
+        _multiply_with_onednn(self.model)
         self.tokenizer = Tokenizer.from_str(self.model.tokenizer.backend_tokenizer.to_str())
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(self.model.max_seq_length)
