@@ -48,6 +48,7 @@ SAVED = {
     "old Mac line ends": as_csv(lineterminator="\r", quoting=csv.QUOTE_ALL),
     "a title": "Adverts, May; all regions\n\n" + as_csv(),
     "a title that is a column's name": "Text\n" + as_csv(),
+    "a Markdown fence": f"```csv\n{as_csv()}```\n",
     "empty rows": as_csv([ROWS[0], (), ("", ""), *ROWS[1:], ()]),
     "another header": as_csv(header=(" ID", "Text ")),
     "gzip": gzip.compress(as_csv().encode(), mtime=0),

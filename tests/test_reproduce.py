@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import pandas as pd
 import psutil
 import pytest
 
-from esco_compendium.app.chapters import ChapterFailed, run_chapter
+from esco_compendium.app.chapters import ChapterFailed, run_chapter, with_kernels
 from esco_compendium.app.manifest import Progress, enter
+from esco_compendium.support.remembered import RUN_KEY, remembered
 from esco_compendium.support.settings import Settings, home
 from esco_compendium.support.study import Drift, Study, output_root, over_seeds
 
@@ -70,12 +72,50 @@ def test_the_manifest_keeps_each_chapters_latest_surroundings(tmp_path):
     ]
 
 
-def test_a_failure_names_the_chapter_and_the_cell(tmp_path):
-    cells = [nbformat.v4.new_code_cell(code) for code in ("x = 1", "# why\nshare = x / 0")]
+def write_notebook(path, *codes):
+    cells = [nbformat.v4.new_code_cell(code) for code in codes]
     kernel = {"name": "python3", "language": "python", "display_name": "python3"}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), tmp_path / "99_bad.ipynb"
-    )
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
+    return path
+
+
+def test_a_result_is_remembered_until_something_before_it_changes(tmp_path, empty_cache):
+    table = tmp_path / "data/results/98_given.csv"
+    table.parent.mkdir(parents=True)
+
+    def draw(key="run", before="1", after="1", given="1", recheck=False):
+        table.write_text(f"x\n{given}\n")
+        source = write_notebook(
+            tmp_path / "99_draw.ipynb",
+            f"import uuid\nfrom esco_compendium.support.study import Study\nx = {before}",
+            f"study = Study('99', 'sample', out={str(tmp_path)!r}, recheck=recheck)\nstudy.read('98_given')",
+            "print(study.remember(lambda: uuid.uuid4().hex))",
+            after,
+        )
+        for _, kernel in with_kernels([source], {RUN_KEY: key}):
+            run_chapter(source, {"recheck": recheck}, tmp_path, kernel)
+        return nbformat.read(tmp_path / "nbs" / source.name, 4).cells[2].outputs[0].text
+
+    first = draw()
+    assert draw(after="2") == first
+    assert first not in (draw(key="another"), draw(before="2"), draw(given="2"), draw(recheck=True))
+    assert draw(key="") != draw(key="")
+
+
+def test_stranded_results_are_dropped_and_damaged_ones_rebuilt(empty_cache):
+    folder = empty_cache / "chapters/99"
+    for key in ("used", "stranded", "damaged"):
+        remembered("99", key, lambda: 1)
+    for path in folder.iterdir():
+        os.utime(path, (0, 0))
+    assert remembered("99", "used", lambda: 2) == 1
+    (folder / "damaged.npz").write_bytes(b"PK")
+    assert remembered("99", "damaged", lambda: 2) == 2
+    assert {path.stem for path in folder.iterdir()} == {"used", "damaged"}
+
+
+def test_a_failure_names_the_chapter_and_the_cell(tmp_path):
+    write_notebook(tmp_path / "99_bad.ipynb", "x = 1", "# why\nshare = x / 0")
     with pytest.raises(
         ChapterFailed, match=r"99_bad failed in cell \[2\] \(share = x / 0\): ZeroDivisionError"
     ):

@@ -21,7 +21,7 @@ from .preflight import ready_profile
 from ..support.errors import UserError, optional, say, unknown
 from ..support.expected import check_expected
 from ..support.remembered import RUN_KEY
-from ..support.settings import Settings, home, in_checkout
+from ..support.settings import Settings, home, in_checkout, parse_line
 from ..support.study import output_root
 
 # %% ../../nbs/app/reproduce.ipynb #5b033249
@@ -55,7 +55,9 @@ def _run(
     if done := progress.finished():
         say(f"Nothing has changed since an earlier run stopped, so this one goes on after {done[-1]}.")
     sources = [notebooks / f"{name}.ipynb" for name in chapters[len(done) :]]
-    for source, kernel in with_kernels(sources, {RUN_KEY: run_key(settings, around)}):
+    # We cannot tell whether a lane from another package has changed, so with one nothing is remembered.
+    foreign = any(":" in parse_line(line)[0] for line in settings.lanes.values())
+    for source, kernel in with_kernels(sources, {RUN_KEY: "" if foreign else run_key(settings, around)}):
         say(f"[{len(done) + 1}/{len(chapters)}] {source.stem}")
         started = time.monotonic()
         run_chapter(source, parameters, root, kernel)

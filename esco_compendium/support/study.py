@@ -6,7 +6,6 @@
 __all__ = ['P', 'T', 'RECORD_TOLERANCE', 'Trial', 'output_root', 'Drift', 'check_known_value', 'Study', 'over_seeds']
 
 # %% ../../nbs/support/study.ipynb #3651c64f
-import inspect
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ import pandas as pd
 from .cache import atomic, digest, file_digest, write_text
 from .errors import UserError, choose
 from .ledger import Ledger
-from .remembered import chapter_key, files_digest, remembered
+from .remembered import files_digest, kernel_key, remembered
 from .settings import Gate, Profile, Settings, home, in_checkout
 
 if TYPE_CHECKING:
@@ -124,20 +123,19 @@ class Study:
 
     def remember(self, build: Callable[[], T], *about: object) -> T:
         """What `build` gave in an earlier rerun, if nothing that this chapter reads has changed since."""
-        key = chapter_key(home() / self.settings.project["nbs_path"] / f"{self.chapter}.ipynb")
-        if key is None or self.recheck or self.retrain:
+        if self.recheck or self.retrain or not (kernel := kernel_key()):
             return build()
         members = self.published("members") or self.folder("members")
         stored = files_digest([self.systems, self.systems.with_name("extractors"), members])
-        entry = digest(about, self._tables_read, stored)
-        return remembered(f"{self.profile_name}-{self.chapter}", key, entry, build)
+        key = digest(kernel, about, self._tables_read, stored)
+        return remembered(f"{self.profile_name}-{self.chapter}", key, build)
 
     def remembers(self, function: Callable[P, T]) -> Callable[P, T]:
         """`remember` as a decorator. The arguments are plain data, and all that varies between calls."""
 
         @wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            return self.remember(lambda: function(*args, **kwargs), inspect.getsource(function), args, kwargs)
+            return self.remember(lambda: function(*args, **kwargs), function.__name__, args, kwargs)
 
         return call
 
