@@ -38,10 +38,10 @@ def git_url(folder):
     return f"git+file://localhost{copy}"  # older pips want a host
 
 
-def install(folder, requirement):
+def install(folder, *requirements):
+    """Without our pins, as the README says: pip takes the newest releases that the ranges allow."""
     venv.create(folder / "env", with_pip=True)
-    pins = "--constraint", ROOT / "constraints.txt"
-    call(folder / "env/bin/pip", "install", "--no-compile", *pins, requirement, cwd=folder)
+    call(folder / "env/bin/pip", "install", "--no-compile", *requirements, cwd=folder)
     return folder / "env/bin/esco-compendium"
 
 
@@ -67,7 +67,8 @@ def test_the_wheel_serves_without_jupyter_or_torch(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_an_installed_copy_reruns_chapters(tmp_path, source):
-    command = install(tmp_path, f"esco-compendium[notebooks] @ {source(tmp_path)}")
+    torch = next(pin for pin in (ROOT / "constraints.txt").read_text().split() if pin.startswith("torch=="))
+    command = install(tmp_path, torch, f"esco-compendium[notebooks] @ {source(tmp_path)}")
     check_text_commands(command, tmp_path)
     call(command, "reproduce", "--profile", "sample", "--only", "01", "05c", "10b", "17b", cwd=tmp_path)
     assert (tmp_path / "out/sample/figures/05_ranker.png").stat().st_size > 10_000
