@@ -45,7 +45,7 @@ bench: .venv/dev-installed .venv/peer/installed  ## speed beside the peer, into 
 export: .venv/dev-installed  ## after editing a notebook or data/expected.csv
 	$(BIN)/ruff format
 	$(BIN)/nbdev-export
-	$(BIN)/python -c 'from esco_compendium.support.expected import write_headline; write_headline()'
+	$(BIN)/python -c 'from esco_compendium.study.expected import write_headline; write_headline()'
 
 install: .venv/notebooks-installed
 

@@ -4,8 +4,7 @@
 
 # %% auto #0
 __all__ = ['Role', 'TOP_GRADE', 'PLACEHOLDERS', 'Query', 'Leak', 'Benchmark', 'require_fit', 'concept_finder', 'find_concept',
-           'labelled_queries', 'beir_rows', 'read_grade', 'beir_queries', 'beir_corpus', 'read_beir', 'alias_queries',
-           'taxonomy_derived']
+           'labelled_queries', 'beir_corpus', 'read_beir', 'alias_queries', 'taxonomy_derived']
 
 # %% ../nbs/02a_benchmarks.ipynb #05b4d8f6
 import hashlib
@@ -17,12 +16,12 @@ from typing import Literal, Self
 
 import numpy as np
 
+from .io.beir import beir_queries, beir_rows, read_grade
 from .support.arrays import Ints
 from .support.cache import digest
-from .support.errors import Unreachable, UserError, optional
-from .support.tables import Table, read_table
-from .support.text import normalise, tidy
+from .support.errors import UserError
 from .taxonomy import Concept, Taxonomy, owners
+from .text.words import normalise, tidy
 
 # %% ../nbs/02a_benchmarks.ipynb #52fba1fb
 Role = Literal["fit", "develop", "report", "audit"]
@@ -43,6 +42,16 @@ class Leak(UserError):
 # %% ../nbs/02a_benchmarks.ipynb #42f22419
 @dataclass(frozen=True, eq=False, repr=False)
 class Benchmark:
+    """Texts with their graded labels.
+
+    Args:
+        name: what tables call it.
+        role: `"fit"`, `"develop"`, `"report"` or `"audit"`. Only the first can reach a fitting step.
+        labelled_by: whom to credit.
+        taxonomy: the concepts that the labels point into.
+        queries: each with its grades by position in that taxonomy.
+    """
+
     name: str
     role: Role
     labelled_by: str
@@ -112,11 +121,9 @@ def find_concept(finder: Mapping[str, int], label: str, source: str) -> int:
 # %% ../nbs/02a_benchmarks.ipynb #39da5ee3
 def labelled_queries(rows: Iterable[tuple[str, str, str]], taxonomy: Taxonomy, source: str) -> list[Query]:
     """Queries from rows of text, label and group. Without a group, equal texts form one."""
-    finder, labels, groups = (
-        concept_finder(taxonomy),
-        defaultdict[str, dict[int, int]](dict),
-        dict[str, str](),
-    )
+    finder = concept_finder(taxonomy)
+    labels = defaultdict[str, dict[int, int]](dict)
+    groups = dict[str, str]()
     for text, label, group in rows:
         if text.strip() and label.strip() not in PLACEHOLDERS:
             labels[text.strip()][find_concept(finder, label, source)] = TOP_GRADE
@@ -125,47 +132,7 @@ def labelled_queries(rows: Iterable[tuple[str, str, str]], taxonomy: Taxonomy, s
         Query(str(number), text, labels[text], groups[text]) for number, text in enumerate(sorted(labels))
     ]
 
-# %% ../nbs/02a_benchmarks.ipynb #6f2fd3f9
-def _local_tables(folder: Path, part: str, split: str) -> list[Table]:
-    patterns = [f"{part}/{split}.*", f"{part}/{split}-*", f"{part}_{split}.*", f"{part}.*"]
-    if not (paths := next((found for pattern in patterns if (found := sorted(folder.glob(pattern)))), None)):
-        raise UserError(f"{folder} has no {split} {part}; expected {part}/{split}.* or {part}.jsonl")
-    return [read_table(path, "_id", "query-id") for path in paths]
-
-
-def _hub_tables(name: str, part: str, split: str) -> list[Table]:
-    datasets = optional("datasets", "torch")
-    try:
-        rows = datasets.load_dataset(name, part, split=split)
-    except Exception as error:
-        raise Unreachable(
-            f"cannot get the {part} of {name} ({split}); check the name and your connection "
-            "to huggingface.co, or give a local BEIR folder (graded_folder in the settings)"
-        ) from error
-    return [Table(name, rows.column_names, [{key: str(value) for key, value in row.items()} for row in rows])]
-
-
-def beir_rows(source: str | Path, part: str, split: str, *columns: str) -> list[list[str]]:
-    on_hub = isinstance(source, str) and not Path(source).is_dir()
-    tables = _hub_tables(str(source), part, split) if on_hub else _local_tables(Path(source), part, split)
-    found = [(table, [table.column(column) for column in columns]) for table in tables]
-    return [[row[name] for name in names] for table, names in found for row in table.rows]
-
 # %% ../nbs/02a_benchmarks.ipynb #3e383b58
-def read_grade(text: str, source: object) -> int:
-    if text.strip().removesuffix(".0") not in ("0", "1", "2", "3", "4"):
-        raise UserError(f"{source} has the grade {text!r}; grades are whole numbers from 0 to 4")
-    return int(float(text))
-
-
-def beir_queries(source: str | Path, split: str) -> dict[str, str]:
-    texts: dict[str, str] = {}
-    for number, (key, text) in enumerate(beir_rows(source, "queries", split, "_id", "text"), 1):
-        if texts.setdefault(key, text) != text:
-            raise UserError(f"row {number} of the queries of {source} uses the id {key!r} for a second text")
-    return texts
-
-
 def beir_corpus(source: str | Path) -> Taxonomy:
     rows = beir_rows(source, "corpus", "corpus", "_id", "title", "text")
     return Taxonomy(
@@ -180,7 +147,8 @@ def read_beir(
     """One split of a BEIR folder or Hugging Face data set, over a taxonomy or else over its own corpus."""
     taxonomy = taxonomy or beir_corpus(source)
     texts = beir_queries(source, split)
-    finder, labels = concept_finder(taxonomy), defaultdict[str, dict[int, int]](dict)
+    finder = concept_finder(taxonomy)
+    labels = defaultdict[str, dict[int, int]](dict)
     qrels = beir_rows(source, "qrels", split, "query-id", "corpus-id", "score")
     for number, (key, concept, score) in enumerate(qrels, 1):
         where = f"row {number} of the {split} qrels of {source}"
@@ -199,7 +167,8 @@ def read_beir(
 # %% ../nbs/02a_benchmarks.ipynb #7fe7934b
 def alias_queries(taxonomy: Taxonomy) -> list[Query]:
     """Every usable alternative label as a query, in a fixed shuffled order."""
-    carriers, preferred = owners(taxonomy), set(map(normalise, taxonomy.labels))
+    carriers = owners(taxonomy)
+    preferred = set(map(normalise, taxonomy.labels))
     spellings = {normalise(alias): alias for concept in taxonomy.concepts for alias in concept.aliases}
     forms = sorted(
         spellings.keys() - preferred - {""}, key=lambda form: hashlib.sha256(form.encode()).digest()
@@ -210,7 +179,8 @@ def alias_queries(taxonomy: Taxonomy) -> list[Query]:
 
 # %% ../nbs/02a_benchmarks.ipynb #4507ac97
 def taxonomy_derived(benchmark: Benchmark) -> Benchmark:
-    taxonomy, narrower = benchmark.taxonomy, defaultdict(list)
+    taxonomy = benchmark.taxonomy
+    narrower = defaultdict(list)
     for child, parents in taxonomy.broader.items():
         for parent in parents:
             narrower[parent].append(child)

@@ -22,7 +22,8 @@ def correlations(scores: Mapping[str, Floats]) -> pd.DataFrame:
 # %% ../nbs/11_ensembling.ipynb #97fa20ba
 def moves(system: System, members: Sequence[str]) -> dict[str, System]:
     """The system, and then every neighbour of it, each named by its members."""
-    own, outside = set(system.members), [name for name in members if name not in system.members]
+    own = set(system.members)
+    outside = [name for name in members if name not in system.members]
     added = [own | {new} for new in outside]
     replaced = [own - {old} | {new} for old in system.members for new in outside]
     subsets = [

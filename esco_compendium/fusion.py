@@ -46,9 +46,11 @@ def reciprocal_rank_fusion(lanes: Iterable[Floats], damping: int = 60) -> Floats
 # %% ../nbs/05a_fusion.ipynb #e9a74d4c
 class _Shortlist:
     def __init__(self, benchmark: Benchmark, z: Mapping[str, Floats], depth: int) -> None:
-        concepts, grades = best_first(np.maximum.reduce(list(z.values())))[:, :depth], benchmark.grades
+        concepts = best_first(np.maximum.reduce(list(z.values())))[:, :depth]
+        grades = benchmark.grades
         self.z = {lane: pick(scores, concepts) for lane, scores in z.items()}
-        self.grades, self.ideal = pick(grades, concepts), dcg(np.sort(grades, kind="stable")[:, ::-1], 100)
+        self.grades = pick(grades, concepts)
+        self.ideal = dcg(np.sort(grades, kind="stable")[:, ::-1], 100)
 
     def ndcg(self, weights: Mapping[str, float]) -> float:
         return float(np.mean(dcg(pick(self.grades, best_first(fuse(self.z, weights))), 100) / self.ideal))
@@ -76,7 +78,9 @@ def likeliest_weights(
 ) -> dict[str, float]:
     """Weights of at least zero, which make the fused scores log-odds."""
     require_fit(benchmarks)
-    lanes, shortlists, labels = list(z[0]), [], []
+    lanes = list(z[0])
+    shortlists = []
+    labels = []
     for benchmark, own in zip(benchmarks, z, strict=True):
         concepts = best_first(fuse(own, dict.fromkeys(own, 1)))[:, :depth]
         reached = (right := pick(benchmark.grades, concepts) > 0).any(axis=1)
@@ -84,7 +88,8 @@ def likeliest_weights(
             np.stack([pick(own[lane], concepts)[reached] for lane in lanes], axis=2, dtype=float)
         )
         labels.append(right[reached] / right[reached].sum(axis=1, keepdims=True))
-    columns, target = np.concatenate(shortlists), np.concatenate(labels)
+    columns = np.concatenate(shortlists)
+    target = np.concatenate(labels)
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         logs = scipy.special.log_softmax(columns @ weights, axis=1)

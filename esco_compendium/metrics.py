@@ -94,14 +94,16 @@ def _resampled_means(
     values: Floats, groups: Sequence[str], draws: int, random: np.random.Generator
 ) -> Floats:
     numbers = group_numbers(groups)
-    sums, sizes = np.bincount(numbers, values), np.bincount(numbers)
+    sums = np.bincount(numbers, values)
+    sizes = np.bincount(numbers)
     chosen = (random.integers(len(sums), size=len(sums)) for _ in range(draws))
     return np.array([sums[draw].sum() / sizes[draw].sum() for draw in chosen])
 
 
 def bootstrap(table: "pd.DataFrame", metric: str, draws: int = 2000, seed: int = 0) -> Floats:
     """The macro mean under many resamples of each task's groups."""
-    random, tasks = np.random.default_rng(seed), [rows for _, rows in table.groupby("task")]
+    random = np.random.default_rng(seed)
+    tasks = [rows for _, rows in table.groupby("task")]
     return np.asarray(
         np.mean(
             [_resampled_means(t[metric].to_numpy(), list(t["group"]), draws, random) for t in tasks], axis=0

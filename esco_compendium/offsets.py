@@ -27,7 +27,17 @@ def _require_finite(**values: float) -> None:
 
 @dataclass(frozen=True)
 class Offsets:
-    """A summary of board scores less local scores."""
+    """A summary of board scores less local scores. Make one with `of` or `between`.
+
+    Args:
+        mean: of the offsets.
+        sd: their standard deviation.
+        n: how many there are.
+
+    Example:
+        >>> round(Offsets.of([-0.02, -0.01, -0.03]).bar(target=0.84), 2)
+        0.86
+    """
 
     mean: float
     sd: float

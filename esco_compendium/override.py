@@ -12,8 +12,8 @@ import numpy as np
 
 from .support.arrays import Floats
 from .support.cache import cached_json, code_digest, digest
-from .support.text import normalise
 from .taxonomy import Taxonomy, owners
+from .text.words import normalise
 
 # %% ../nbs/07a_override.ipynb #656bf22d
 class Override:
@@ -21,8 +21,9 @@ class Override:
         def build() -> dict[str, str]:  # a hundred thousand strings load much faster than as many lists
             return {form: " ".join(map(str, own)) for form, own in owners(taxonomy).items()}
 
-        key = digest(taxonomy.key, code_digest("override", "taxonomy", "support.text"))
-        self.taxonomy, self._owners = taxonomy, cached_json("owners", key, build)
+        key = digest(taxonomy.key, code_digest("override"))
+        self.taxonomy = taxonomy
+        self._owners = cached_json("owners", key, build)
 
     def matches(self, text: str) -> list[int]:
         return list(map(int, self._owners.get(normalise(text), "").split()))

@@ -19,11 +19,11 @@ from .fusion import fuse, ranks_of, z_scores
 from .lanes.catalogue import Lanes
 from .lanes.lexical import TermIndex, block_diagonal, score_pool
 from .support.arrays import Array, Floats, Ints, best_first, pick, unit_rows
-from .support.cache import cached, code_digest, digest
+from .support.cache import cached, cached_scores, code_digest, digest
 from .support.errors import UserError, choose
 from .support.settings import System
-from .support.titles import without_details
 from .taxonomy import Concept, Taxonomy, incidence
+from .text.titles import without_details
 
 # %% ../nbs/05b_pool.ipynb #c18841bd
 @dataclass(frozen=True)
@@ -93,17 +93,16 @@ def _verdicts(
     raw = {name: over_all(name) for name in system.base}
     z = {name: z_scores(scores) for name, scores in raw.items()}
     order = best_first(base := fuse(z, system.base), ordered and max(ordered, system.depth))
-    concepts, verdicts = order[:, : system.depth], {}
+    concepts = order[:, : system.depth]
+    verdicts = {}
     for name in system.all_lanes if system.ranker else ():
         if system.pool_only and name not in raw:
             scores = chosen = _checked(name, score_pool(lanes[name], texts, concepts), concepts.shape)
             standard = z_scores(scores)
         else:
             scores = raw[name] if name in raw else over_all(name)
-            chosen, standard = (
-                pick(scores, concepts),
-                pick(z[name] if name in z else z_scores(scores), concepts),
-            )
+            chosen = pick(scores, concepts)
+            standard = pick(z[name] if name in z else z_scores(scores), concepts)
         verdicts[name] = Verdict(chosen, standard, ranks_of(chosen, scores))
     return pick(base, concepts), order, verdicts
 
@@ -111,7 +110,8 @@ def _verdicts(
 def _aggregates(
     base: Floats, verdicts: Sequence[Verdict], texts: Sequence[str], label_words: Ints
 ) -> dict[str, Array]:
-    z, ranks = np.stack([v.z for v in verdicts]), np.stack([v.rank for v in verdicts])
+    z = np.stack([v.z for v in verdicts])
+    ranks = np.stack([v.rank for v in verdicts])
     return {
         "base": base,
         "base_rank": np.broadcast_to(np.log1p(np.arange(base.shape[1])), base.shape),
@@ -130,7 +130,8 @@ REUSE = ["occupation-specific", "sector-specific", "cross-sector", "transversal"
 
 @lru_cache(maxsize=4)
 def _facts(taxonomy: Taxonomy) -> dict[str, Array]:
-    concepts, children = taxonomy.concepts, np.zeros(len(taxonomy))
+    concepts = taxonomy.concepts
+    children = np.zeros(len(taxonomy))
     np.add.at(
         children,
         [taxonomy.position[p] for ps in taxonomy.broader.values() for p in ps if p in taxonomy.position],
@@ -161,9 +162,7 @@ def _ties(taxonomy: Taxonomy) -> dict[str, Any]:
                 part: np.asarray(getattr(matrix, part)) for part in ("data", "indices", "indptr", "shape")
             }
 
-        *parts, shape = cached(
-            "ties", digest(taxonomy.key, name, code_digest("pool", "taxonomy")), build
-        ).values()
+        *parts, shape = cached("ties", digest(taxonomy.key, name, code_digest("pool")), build).values()
         return sparse.csr_array(tuple(parts), tuple(shape))
 
     return {
@@ -191,7 +190,8 @@ FAMILIES: dict[str, Callable[[Lanes, Ints], dict[str, Array]]] = {
 # %% ../nbs/05b_pool.ipynb #6b84fcbc
 def _build_block(system: System, lanes: Lanes, texts: Sequence[str], ordered: int | None) -> Pool:
     base, order, verdicts = _verdicts(system, lanes, texts, ordered)
-    concepts, columns = order[:, : system.depth], dict[str, Array](base=base)
+    concepts = order[:, : system.depth]
+    columns = dict[str, Array](base=base)
     if verdicts:
         columns |= _aggregates(
             base, list(verdicts.values()), texts, _facts(lanes.taxonomy)["label_words"][concepts]
@@ -231,6 +231,7 @@ def cached_pool(system: System, lanes: Lanes, texts: Sequence[str]) -> Pool:
     if None in (keys := [lanes.key(name) for name in system.all_lanes]):
         return build_pool(system, lanes, texts)
     shape = vars(system.but(prior="none", override=False, members=(), rerank=0))  # none touches the pool
-    read, code = as_read(system, lanes.taxonomy, texts), code_digest("pool", "fusion", "taxonomy")
-    stored = cached("pools", digest(shape, keys, read, code), build)
+    read = as_read(system, lanes.taxonomy, texts)
+    code = code_digest("pool")
+    stored = cached_scores("pools", digest(shape, keys, read, code), build)
     return Pool(stored.pop("order"), stored)

@@ -49,7 +49,8 @@ def leave_one_out(examples: Examples, seed: int) -> Floats:
 
 
 def inner_folds(examples: Examples, seed: int) -> Floats:
-    folds, counts = examples.folds(5, seed), np.zeros((*examples.grades.shape, len(COUNTS)))
+    folds = examples.folds(5, seed)
+    counts = np.zeros((*examples.grades.shape, len(COUNTS)))
     for fold in np.unique(folds):
         counts[folds == fold] = count(examples.where(folds != fold))[examples.pool.concepts[folds == fold]]
     return counts

@@ -17,7 +17,7 @@ from .lanes.catalogue import Lanes
 from .metrics import per_query
 from .pool import Pool, cached_pool, join_pools
 from .support.arrays import Array, Floats, Ints, pick
-from .support.cache import array_digest, cached, code_digest, digest
+from .support.cache import array_digest, cached_scores, code_digest, digest
 from .support.errors import UserError
 from .support.folds import folds_by_task
 from .support.lazy import lightgbm, pd
@@ -47,7 +47,7 @@ class Examples:
     @property
     def key(self) -> str:
         arrays = array_digest(self.pool.concepts, self.grades, *self.pool.columns.values())
-        return digest(arrays, [(b.name, b.groups) for b in self.benchmarks], code_digest("support.folds"))
+        return digest(arrays, [(b.name, b.groups) for b in self.benchmarks], code_digest("ranker"))
 
     def by_benchmark(self, rows: Array) -> list[tuple[Benchmark, Array]]:
         parts = np.split(rows, np.cumsum([len(b) for b in self.benchmarks])[:-1])
@@ -123,8 +123,10 @@ class LambdaRank:
         return digest(vars(self), lightgbm.__version__, code_digest("ranker"))
 
     def __call__(self, examples: Examples, seed: int = 0) -> Ranker:
-        names, (queries, depth) = list(examples.pool.columns), examples.grades.shape
-        matrix, grades = _matrix(examples.pool, names), examples.grades.ravel()
+        names = list(examples.pool.columns)
+        (queries, depth) = examples.grades.shape
+        matrix = _matrix(examples.pool, names)
+        grades = examples.grades.ravel()
         rows = lightgbm.Dataset(matrix, grades, group=[depth] * queries, feature_name=names)
         # The data's own seed stays fixed, so that the members of a bag can share its bins.
         seeded = [PARAMETERS | {"seed": seed * self.bag + n, "data_random_seed": 0} for n in range(self.bag)]
@@ -152,9 +154,9 @@ def out_of_fold(examples: Examples, learn: Learner, folds: Ints, seed: int = 0) 
         return {"scores": scores}
 
     key = getattr(learn, "key", None)
-    return (cached("folds", digest(key, examples.key, folds.tolist(), seed), build) if key else build())[
-        "scores"
-    ]
+    return (
+        cached_scores("folds", digest(key, examples.key, folds.tolist(), seed), build) if key else build()
+    )["scores"]
 
 
 def cross_validate(examples: Examples, learn: Learner, seed: int = 0, folds: int = 5) -> "pd.DataFrame":

@@ -25,7 +25,7 @@ from .ranker import Ranker
 from .support.arrays import Floats
 from .support.cache import write_text
 from .support.errors import UserError, choose, first_line
-from .support.settings import Checkpoint, Recipe, Settings, System, parse_line
+from .support.settings import Checkpoint, Recipe, Settings, System, home, parse_line
 from .support.trees import Trees
 from .system import Engine, Member
 from .taxonomy import Concept, Taxonomy
@@ -57,8 +57,10 @@ def _given(part: System | Checkpoint | Recipe) -> dict[str, Any]:
 
 def declaration(system: System, lanes: Lanes) -> dict[str, Any]:
     """A system, its lanes and their encoders, as plain data."""
-    settings, wanted = lanes.settings, list(system.all_lanes)
-    lines, encoders = dict[str, str](), dict[str, Any]()
+    settings = lanes.settings
+    wanted = list(system.all_lanes)
+    lines = dict[str, str]()
+    encoders = dict[str, Any]()
     for name in wanted:  # grows when one lane is built on another
         if name not in lanes.own:
             lines[name] = choose("lane", name, settings.lanes)
@@ -85,10 +87,23 @@ def system_from(declared: Mapping[str, Any]) -> System:
 def _checksum(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
+
+def _shipped_member(name: str) -> Path:
+    return home() / Settings.load().project["members"] / Path(name).name
+
+
+def _member_checksum(name: str) -> str:
+    """That of its `member.json`, which has the checksums of its weights."""
+    return _checksum((_shipped_member(name) / "member.json").read_text("utf-8"))
+
 # %% ../nbs/07c_storage.ipynb #f04b4176
-def save_system(engine: Engine, folder: Path, with_memory: bool = True) -> None:
-    """Store a system. Without its memory, it can only be loaded by someone who has the labelled texts."""
-    model, declared = engine.model, declaration(engine.system, engine.lanes)
+def save_system(engine: Engine, folder: Path, with_memory: bool = True, with_members: bool = True) -> None:
+    """Store a system. Without its memory, it can only be loaded by someone who has the labelled texts.
+
+    Without its members, it takes those of the same names that ship with the package.
+    """
+    model = engine.model
+    declared = declaration(engine.system, engine.lanes)
     texts = {
         f"ranker-{n}.txt": each.model_to_string()
         for n, each in enumerate(model.ranker.models if model else [])
@@ -105,8 +120,10 @@ def save_system(engine: Engine, folder: Path, with_memory: bool = True) -> None:
         "fitted_on": engine.fitted_on,
         "files": {name: _checksum(text) for name, text in texts.items()},
     }
-    for name, member in engine.members.items():
+    for name, member in engine.members.items() if with_members else ():
         member.save(folder / "members" / name)
+    if engine.members and not with_members:
+        manifest["shipped_members"] = {name: _member_checksum(name) for name in engine.members}
     for name, text in (texts | {"system.json": json.dumps(manifest, indent=1) + "\n"}).items():
         write_text(folder / name, text)
 
@@ -147,6 +164,14 @@ def _stored_settings(manifest: Mapping[str, Any], system: System, own: Mapping[s
     return replace(Settings.load(), lanes=lines, encoders=encoders)
 
 # %% ../nbs/07c_storage.ipynb #34b7b081
+def _member_folder(folder: Path, name: str, manifest: Mapping[str, Any]) -> Path:
+    if not (checksum := manifest.get("shipped_members", {}).get(name)):
+        return folder / "members" / Path(name).name
+    if not _shipped_member(name).is_dir() or _member_checksum(name) != checksum:
+        raise UserError(f"the member {name} has changed since {folder} was fitted; fit the system again")
+    return _shipped_member(name)
+
+
 def load_system(
     folder: Path,
     taxonomy: Taxonomy,
@@ -164,7 +189,9 @@ def load_system(
         if system.members and not read_member:
             raise UserError(f"{folder} has trained members; load it with SkillRanker.load")
         members = {
-            name: read_member(folder / "members" / Path(name).name) for name in system.members if read_member
+            name: read_member(_member_folder(folder, name, manifest))
+            for name in system.members
+            if read_member
         }
         model = Model(Ranker(models), counts) if models else None
         return Engine(system, lanes, model, manifest["fitted_on"], members)
@@ -175,7 +202,12 @@ def load_system(
 
 # %% ../nbs/07c_storage.ipynb #b8e83c53
 def save_taxonomy(taxonomy: Taxonomy, folder: Path) -> None:
-    write_text(folder / "taxonomy.json", json.dumps({"format": FORMAT, **asdict(taxonomy)}) + "\n")
+    """Store it beside a system, and enter its checksum there."""
+    write_text(folder / "taxonomy.json", text := json.dumps({"format": FORMAT, **asdict(taxonomy)}) + "\n")
+    if (folder / "system.json").exists():
+        manifest = read_manifest(folder)
+        manifest["files"]["taxonomy.json"] = _checksum(text)
+        write_text(folder / "system.json", json.dumps(manifest, indent=1) + "\n")
 
 
 def stored_taxonomy(folder: Path) -> Taxonomy | None:
@@ -183,7 +215,10 @@ def stored_taxonomy(folder: Path) -> Taxonomy | None:
         return None
     stored = read_versioned(path, FORMAT, "a stored system")
     try:
+        if (folder / "system.json").exists() and (checksum := read_manifest(folder)["files"].get(path.name)):
+            _read_checked(folder, path.name, checksum)
         concepts = [Concept(**concept) for concept in stored["concepts"]]
-        return Taxonomy(stored["name"], concepts, stored["broader"], stored["groups"], stored["language"])
-    except (KeyError, TypeError) as error:
+        parts = stored["broader"], stored["groups"], stored["language"], stored.get("related", {})
+        return Taxonomy(stored["name"], concepts, *parts)
+    except (KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged; copy the folder again") from error

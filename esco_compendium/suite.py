@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from esco_compendium.benchmarks import (
+    TOP_GRADE,
     Benchmark,
     Query,
     Role,
@@ -26,13 +27,14 @@ from esco_compendium.benchmarks import (
     require_fit,
 )
 from .esco import load_taxonomy
+from .io.sources import fetch, sources
+from .io.tables import read_table
+from .labels.sets import MODEL_SETS, model_set
 from .support.cache import cached_json, code_digest, digest
-from .support.errors import choose
+from .support.errors import choose, say
 from .support.settings import Profile, home
-from .support.sources import fetch, sources
-from .support.tables import read_table
-from .support.text import closest_similarity, normalise
 from .taxonomy import Taxonomy, owners
+from .text.words import closest_similarity, normalise
 
 # %% ../nbs/02b_suite.ipynb #f1a73646
 PUBLIC: dict[str, tuple[str, Role]] = {
@@ -67,7 +69,7 @@ def public_set(name: str, taxonomy: Taxonomy) -> Benchmark:
 # %% ../nbs/02b_suite.ipynb #2cb0f05a
 def _kept(what: object, taxonomy: Taxonomy, build: Callable[[], object]) -> Any:
     """Every chapter loads the suite, so its slow steps are cached."""
-    code = code_digest("suite", "benchmarks", "taxonomy", "support.tables", "support.text")
+    code = code_digest("suite")
     return cached_json("suites", digest(what, taxonomy.key, repr(sources()), code), build)
 
 
@@ -94,6 +96,20 @@ def graded_source(task: str, folder: str = "") -> str | Path:
     """A graded set's name on Hugging Face, or its copy in a local folder."""
     return Path(folder, GRADED[task].split("/")[1]) if folder else GRADED[task]
 
+
+def _as_graded(benchmark: Benchmark) -> Benchmark:
+    """A published split may have only yes and no. Its 1 is then a human label, not "the same domain"."""
+    if {grade for query in benchmark.queries for grade in query.labels.values()} != {1}:
+        return benchmark
+    say(
+        f"{benchmark.name} has binary labels, not grades. Each counts as grade {TOP_GRADE}, and its scores "
+        "cannot be compared with the leaderboard's."
+    )
+    queries = [replace(q, labels=dict.fromkeys(q.labels, TOP_GRADE)) for q in benchmark.queries]
+    return replace(
+        benchmark, labelled_by="people (binary labels, not the challenge's grades)", queries=queries
+    )
+
 # %% ../nbs/02b_suite.ipynb #c1e094c4
 def _first_aliases(taxonomy: Taxonomy, count: int) -> list[Query]:
     def plain() -> list[object]:
@@ -117,11 +133,9 @@ class Suite:
     def _aliases(self) -> dict[str, list[Query]]:
         size = self.profile.normalisation_queries
         queries = _first_aliases(self.taxonomy, 3 * size)
-        test, fit, develop = (
-            queries[:size],
-            queries[size : size + size // 3],
-            queries[2 * size : 2 * size + size // 3],
-        )
+        test = queries[:size]
+        fit = queries[size : size + size // 3]
+        develop = queries[2 * size : 2 * size + size // 3]
         return {
             "lookup_test": test,
             "held_out_test": test,
@@ -147,9 +161,8 @@ class Suite:
 
     def _graded(self, task: str, split: str) -> Benchmark:
         source = graded_source(task, self.profile.graded_folder)
-        return read_beir(
-            source, split, self.taxonomy, "people and a language model (the challenge's organisers)"
-        )
+        by = "people and a language model (the challenge's organisers)"
+        return _as_graded(read_beir(source, split, self.taxonomy, by))
 
     def _sample(self, task: str, split: str) -> Benchmark:
         return read_beir(home() / "data/sample/beir" / task, split, self.taxonomy, "a language model")
@@ -158,11 +171,16 @@ class Suite:
         benchmark = public_set(name, self.taxonomy)
         return without_repeats(benchmark) if benchmark.role == "fit" else benchmark
 
+    def _model_labelled(self, name: str) -> Benchmark:
+        public = name.removeprefix("judged_")
+        return model_set(name, self.taxonomy, self._public(public) if public in PUBLIC else None)
+
     @property
     def loaders(self) -> dict[str, Callable[[], Benchmark]]:
         tracks = [f"{track}_{split}" for track in ("lookup", "held_out") for split in SPLITS]
         return {
             **{name: partial(self._public, name) for name in PUBLIC},
+            **{name: partial(self._model_labelled, name) for name in MODEL_SETS},
             **{f"normalisation_{track}": partial(self._normalisation, track) for track in tracks},
             **{f"graded_{t}_{s}": partial(self._graded, t, s) for t in GRADED for s in SPLITS},
             **{f"sample_{t}_{s}": partial(self._sample, t, s) for t in ("trades", "office") for s in SPLITS},

@@ -15,14 +15,18 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from .browsing import ConceptCard, card, identify, matches
 from .support.arrays import Ints
 from .support.cache import digest
 from .support.errors import UserError
-from .support.text import normalise
+from .support.lazy import pd
+from .text.words import normalise
 
 # %% ../nbs/01a_taxonomy.ipynb #dfe81dc2
 @dataclass(frozen=True)
 class Concept:
+    """A skill, an occupation, or an entry of a user's own vocabulary."""
+
     uri: str
     label: str
     aliases: Sequence[str] = ()  # ESCO's alternative labels
@@ -43,13 +47,30 @@ class Concept:
 # %% ../nbs/01a_taxonomy.ipynb #907be10d
 @dataclass(frozen=True, eq=False, repr=False)
 class Taxonomy:
+    """Concepts in a fixed order, which is that of the columns of every score matrix.
+
+    `load_taxonomy` reads one from ESCO or from a table.
+
+    Args:
+        name: what messages call it.
+        concepts: each with a URI or other identifier, and a label.
+        broader: the parents of concepts and groups, by URI.
+        groups: the labels of the groups, which are not ranked, by URI.
+        language: the code of the labels' language.
+        related: the labels of what `essential` and `optional` point to, by URI.
+
+    Example:
+        >>> trades = Taxonomy("trades", [Concept("1", "lay bricks"), Concept("2", "weld", ["MIG welding"])])
+        >>> trades.concept("mig welding").label
+        'weld'
+    """
+
     name: str
     concepts: Sequence[Concept]
-    broader: Mapping[str, Sequence[str]] = field(
-        default_factory=dict
-    )  # parents of concepts and groups, by URI
-    groups: Mapping[str, str] = field(default_factory=dict)  # labels of the groups, by URI
+    broader: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    groups: Mapping[str, str] = field(default_factory=dict)
     language: str = "en"
+    related: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.concepts:
@@ -99,6 +120,24 @@ class Taxonomy:
     def has_relations(self) -> bool:
         return bool(self.broader) and any(concept.essential for concept in self.concepts)
 
+    def search(self, query: str, top: int = 10) -> "pd.DataFrame":
+        """Concepts whose names have these words, or look like them: `uri`, `label`, `matched`, `description`.
+
+        Args:
+            query: words or their beginnings. To search by meaning, use a ranker.
+            top: at most so many rows.
+        """
+        rows = [(c.uri, c.label, name, c.description) for c, name in matches(self, query, top)]
+        return pd.DataFrame(rows, columns=["uri", "label", "matched", "description"])
+
+    def concept(self, name: str) -> ConceptCard:
+        """One concept with its `parents`, `children` and `occupations` (or, for an occupation, `skills`).
+
+        Args:
+            name: its URI, code, label or an alternative label. An unknown one gets suggestions.
+        """
+        return card(self, identify(self, name))
+
     def without_aliases(self, aliases: Collection[str]) -> Self:
         """A copy that has never heard of these alternative labels, in any spelling."""
         gone = {normalise(alias) for alias in aliases}
@@ -128,7 +167,8 @@ def incidence(links: Iterable[Iterable[str]]) -> Any:
     """A sparse matrix with a row for each list and a column for each distinct item."""
     numbers: dict[str, int] = {}
     rows = [[numbers.setdefault(item, len(numbers)) for item in dict.fromkeys(items)] for items in links]
-    columns, starts = [number for row in rows for number in row], np.cumsum([0, *map(len, rows)])
+    columns = [number for row in rows for number in row]
+    starts = np.cumsum([0, *map(len, rows)])
     shape = len(rows), max(len(numbers), 1)
     return sparse.csr_array(
         (np.ones(len(columns), np.float32), np.array(columns, np.int64), starts), shape=shape

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from esco_compendium.app.cli import main
+from esco_compendium.cli.main import main
 from esco_compendium.lanes.catalogue import Lanes
 from esco_compendium.ranker import Examples
 from esco_compendium.suite import Suite
@@ -62,7 +62,7 @@ def lanes(suite, settings):
 
 @pytest.fixture(scope="session")
 def examples(suite, lanes, settings):
-    return Examples.of(settings.systems["default"].but(depth=40), lanes, suite.fit)
+    return Examples.of(settings.systems["deep"].but(depth=40), lanes, suite.fit)
 
 
 @dataclass

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from esco_compendium import SkillRanker, UserError
 from esco_compendium.adverts.extraction import named_in
 from esco_compendium.adverts.fitting import Labelled, Lessons, f1_by_task, tallies
-from esco_compendium.adverts.sentences import split
-from esco_compendium.support.language import seems_foreign
-from esco_compendium.support.text import WORD
 from esco_compendium.taxonomy import Concept, Taxonomy
+from esco_compendium.text.language import seems_foreign
+from esco_compendium.text.sentences import split
+from esco_compendium.text.words import WORD
 
 
 @pytest.fixture(scope="module")

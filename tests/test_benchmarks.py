@@ -8,8 +8,8 @@ from esco_compendium.benchmarks import Benchmark, Query, labelled_queries, read_
 from esco_compendium.suite import GRADED, Suite, query_profile
 from esco_compendium.support.errors import UserError
 from esco_compendium.support.settings import home
-from esco_compendium.support.text import normalise
 from esco_compendium.taxonomy import Concept, Taxonomy
+from esco_compendium.text.words import normalise
 
 TRADES = home() / "data/sample/beir/trades"
 
@@ -64,7 +64,7 @@ def as_hub_repository(folder):
 
 
 def test_both_beir_layouts_and_the_hub_client_agree(tmp_path):
-    from esco_compendium.benchmarks import _hub_tables, _local_tables
+    from esco_compendium.io.beir import _hub_tables, _local_tables
 
     classic, hub = read_beir(TRADES, "test"), read_beir(as_hub_repository(tmp_path), "test")
     assert classic.key == hub.key and len(hub) == 20 and hub.role == "report"

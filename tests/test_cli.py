@@ -10,7 +10,7 @@ SAMPLE = ("--taxonomy", "sample")
 
 def in_a_new_process(*arguments, stdin=""):
     """The command's output, and the libraries that it imported."""
-    code = "import sys; from esco_compendium.app.cli import main\n"
+    code = "import sys; from esco_compendium.cli.main import main\n"
     code += "try: main()\nfinally: print(*sys.modules, file=sys.stderr)"
     done = subprocess.run(
         [sys.executable, "-c", code, *arguments], input=stdin, capture_output=True, text=True, check=True

@@ -5,10 +5,12 @@ import sys
 import numpy as np
 import pytest
 
+from esco_compendium.encoders.loading import load_encoder
+from esco_compendium.encoders.onnx_model import OnnxEncoder
+from esco_compendium.encoders.torch_model import TorchEncoder
+from esco_compendium.encoders.vectors import stored_vectors
 from esco_compendium.lanes.dense import Attention, Cosine
-from esco_compendium.support.encoders import OnnxEncoder, TorchEncoder, load_encoder
 from esco_compendium.support.settings import Checkpoint
-from esco_compendium.support.vectors import stored_vectors
 
 TEXTS = [
     "Keep the books",
@@ -84,7 +86,7 @@ def test_stored_vectors_encode_only_what_is_new_or_damaged(onnx, empty_cache, mo
 
 
 def test_an_unreachable_model_gets_one_line(tmp_path):
-    code = "from esco_compendium.app.cli import main\n"
+    code = "from esco_compendium.cli.main import main\n"
     code += "raise SystemExit(main(['rank', 'weld', '--taxonomy', 'sample']))"
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", code], env=offline, capture_output=True, text=True)

@@ -14,14 +14,14 @@ from workrb.tasks.abstract.ranking_base import RankingDataset, RankingTask, Rank
 from workrb.types import ModelInputType
 
 from esco_compendium import SkillRanker, UserError
-from esco_compendium.app.evaluation import evaluate
-from esco_compendium.app.own_encoder import encoder_rows
-from esco_compendium.app.submission import TASK_NAMES
-from esco_compendium.app.workrb_model import CompendiumModel
+from esco_compendium.api.evaluation import evaluate
+from esco_compendium.api.own_encoder import encoder_rows
+from esco_compendium.api.submission import TASK_NAMES
+from esco_compendium.api.workrb_model import CompendiumModel
 from esco_compendium.benchmarks import Leak
 from esco_compendium.metrics import per_query
+from esco_compendium.protocol.ledger import Ledger
 from esco_compendium.suite import GRADED
-from esco_compendium.support.ledger import Ledger
 from esco_compendium.support.settings import home
 
 TRADES = ("--benchmark", "sample_trades_test")

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from esco_compendium.app.rows import Layout, Row, read_rows
-from esco_compendium.app.writers import WRITERS
+from esco_compendium.io.rows import Layout, Row, read_rows
+from esco_compendium.io.writers import WRITERS
 from esco_compendium.support.errors import UserError
 
 ROWS = [("007", "Weld, grind; polish"), ("NA", 'Run the "café"\nat night'), ("3", ""), ("1e3", "NA")]

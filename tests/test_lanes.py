@@ -12,8 +12,8 @@ from esco_compendium.lanes.voting import FACTS
 from esco_compendium.support.arrays import unit
 from esco_compendium.support.errors import UserError
 from esco_compendium.support.settings import Settings
-from esco_compendium.support.text import normalise, words
 from esco_compendium.taxonomy import Concept, Taxonomy
+from esco_compendium.text.words import normalise, words
 
 TEXTS = ["You will keep the books and run payroll", "the the the and of", "zzzz", "C#", "weld " * 40, "?!"]
 

@@ -21,7 +21,8 @@ from esco_compendium.support.arrays import best_first
 from esco_compendium.support.errors import UserError
 from esco_compendium.support.folds import assign_folds
 from esco_compendium.support.settings import System
-from esco_compendium.system import fit_system, validate
+from esco_compendium.system import fit_system
+from esco_compendium.validation import validate
 
 TEXTS = ["Keep the books and run payroll", "weld"]
 
@@ -151,7 +152,7 @@ def test_the_prior_follows_its_formulas(examples):
 
 @pytest.mark.parametrize("role", ["report", "develop", "audit"])
 def test_no_fitting_step_takes_a_reporting_set(role, suite, lanes, settings, examples):
-    sets, default = [*suite.fit[:-1], replace(suite.fit[-1], role=role)], settings.systems["default"]
+    sets, default = [*suite.fit[:-1], replace(suite.fit[-1], role=role)], settings.systems["deep"]
     steps = [
         lambda: fit_weights(sets, []),
         lambda: Examples.of(default, lanes, sets),

@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from esco_compendium import UserError
-from esco_compendium.support.ledger import Ledger
+from esco_compendium.protocol.ledger import Ledger
 from esco_compendium.support.settings import home
 
 WRITER = """
 import sys
-from esco_compendium.support.ledger import Ledger
+from esco_compendium.protocol.ledger import Ledger
 ledger = Ledger(sys.argv[1])
 for n in range(int(sys.argv[3])):
     ledger.append("note", {"by": sys.argv[2], "n": n})

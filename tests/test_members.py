@@ -13,18 +13,18 @@ from sentence_transformers import CrossEncoder
 from sentence_transformers.cross_encoder.losses import LambdaLoss
 
 from esco_compendium import SkillRanker, UserError
+from esco_compendium.members import training
 from esco_compendium.members.corpus import SKILL, Corpus, _read_frames
 from esco_compendium.members.cross import PROMPT, pairs_for
 from esco_compendium.members.families import FAMILIES, read_member
 from esco_compendium.members.lists import ladder_lists, lambda_loss, pool_lists
 from esco_compendium.members.member import Graded, build_network
-from esco_compendium.members.workshop import MEMBER_FOLDS, run_stage, train_member
+from esco_compendium.members.training import Diverged, get_weights, train
 from esco_compendium.ranker import Examples
 from esco_compendium.storage import save_system
-from esco_compendium.support import training
+from esco_compendium.study.workshop import MEMBER_FOLDS, run_stage, train_member
 from esco_compendium.support.arrays import pick
 from esco_compendium.support.settings import Recipe, home
-from esco_compendium.support.training import Diverged, get_weights, train
 from esco_compendium.system import fit_system
 
 PASSAGES, SKILLS = ["Weld", "You will keep the books and run the payroll every month"], ["weld metal", "C"]
@@ -203,8 +203,8 @@ class TestLoop:
             self.run("a", fail_at=6)
         assert self.run("a") == (self.run("b")[0], [6, 7, 8, 9]) and self.run("a")[1] == []
 
-    def test_the_budget_and_a_non_finite_loss_stop_it(self, empty_cache, capsys):
-        assert self.run("a", minutes=1e-9)[1] == [0] and "time is up" in capsys.readouterr().err
+    def test_the_budget_and_a_non_finite_loss_stop_it(self, empty_cache, caplog):
+        assert self.run("a", minutes=1e-9)[1] == [0] and "time is up" in caplog.text
         with pytest.raises(Diverged, match="step 4 of a test"):
             self.run("b", poison=3)
 
@@ -215,7 +215,7 @@ def test_a_querys_score_does_not_depend_on_its_folds_labels(settings, lanes, cor
         family, "minilm" if family == "windows" else "marco", depth=4, lists=1, size=4, steps=2, rate=1e-2
     )
     (benchmark,) = small = examples.benchmarks[:1]
-    own = Examples.of(settings.systems["default"].but(depth=40), lanes, small)
+    own = Examples.of(settings.systems["deep"].but(depth=40), lanes, small)
     held = own.folds(MEMBER_FOLDS, 0) == 0
     queries = [
         replace(q, labels={int(pool[3]): 4}) if out else q
@@ -235,7 +235,7 @@ def test_a_system_with_a_member_is_stored_whole(settings, suite, lanes, corpus, 
         "m", Recipe("windows", "minilm", depth=10, sentences=8), FAMILIES, lanes, corpus, examples
     )
     engine = fit_system(
-        settings.systems["default"].but(depth=40, members=("m",)),
+        settings.systems["deep"].but(depth=40, members=("m",)),
         lanes,
         suite.fit,
         trees=30,

@@ -14,8 +14,9 @@ from esco_compendium.metrics import macro
 from esco_compendium.occupations.confidence import Confidence
 from esco_compendium.occupations.vacancies import TitleSuite
 from esco_compendium.support.settings import System, home
-from esco_compendium.system import _unremembered, fit_system, validate
+from esco_compendium.system import _unremembered, fit_system
 from esco_compendium.taxonomy import Concept, Taxonomy
+from esco_compendium.validation import validate
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ import nbformat
 import pytest
 
 import esco_compendium
-from esco_compendium.support.expected import check_expected, expected, write_headline
+from esco_compendium.study.expected import check_expected, expected, write_headline
+from esco_compendium.support.errors import Drift
 from esco_compendium.support.settings import Settings, home
-from esco_compendium.support.study import Drift
 
 ROOT = home()
 BIN = Path(sys.executable).parent
@@ -54,7 +54,7 @@ def test_a_chapter_is_ready_for_papermill_and_for_readers(chapter):
     assert not re.search(r"/(home|root|work|tmp|Users)/|QUICK PROFILE|SAMPLE DATA", text)
 
 
-@pytest.mark.parametrize("folder", ["support", "app"])
+@pytest.mark.parametrize("folder", ["lib"])
 def test_the_examples_in_the_other_notebooks(folder):
     done = subprocess.run([BIN / "nbdev-test", ROOT / "nbs" / folder], capture_output=True, text=True)
     assert done.returncode == 0 and "Success" in done.stdout, done.stderr

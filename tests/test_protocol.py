@@ -17,12 +17,13 @@ from esco_compendium.protocol.comparison import (
     objections,
     over_queries,
 )
+from esco_compendium.protocol.ledger import Ledger
 from esco_compendium.protocol.rounds import Refused, Round, Slots
 from esco_compendium.protocol.simulation import Noise, adoption_rates, winners_curse
-from esco_compendium.protocol.trials import Lab
-from esco_compendium.support.ledger import Ledger
+from esco_compendium.study.context import Study
+from esco_compendium.study.lab import Lab
+from esco_compendium.support.errors import Drift
 from esco_compendium.support.settings import Gate, System
-from esco_compendium.support.study import Drift, Study
 
 GATE = Gate(0.001, 0.8, 0.0015, 0.0003)
 CONFIGURATIONS = {name: {"kind": name} for name in ("old", "good", "better", "lucky", "tiny")}

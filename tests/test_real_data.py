@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 from esco_compendium import OccupationRanker, SkillRanker
+from esco_compendium.encoders.vectors import shipped_shard
 from esco_compendium.esco import load_taxonomy
+from esco_compendium.io.sources import fetch
 from esco_compendium.suite import Suite, public_set
 from esco_compendium.support.cache import read_arrays
 from esco_compendium.support.settings import Settings, home
-from esco_compendium.support.sources import fetch
-from esco_compendium.support.text import normalise, tidy
-from esco_compendium.support.vectors import shipped_shard
+from esco_compendium.text.words import normalise, tidy
 
 pytestmark = pytest.mark.usefixtures("real_data")
 

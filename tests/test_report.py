@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from esco_compendium.app.cli import main
-from esco_compendium.app.report import wilson
+from esco_compendium.api.report import wilson
+from esco_compendium.cli.main import main
 from esco_compendium.support.settings import home
 
 HOSTILE = "<img src=x onerror=alert(1)>"

@@ -10,11 +10,12 @@ import pandas as pd
 import psutil
 import pytest
 
-from esco_compendium.app.chapters import ChapterFailed, run_chapter, with_kernels
-from esco_compendium.app.manifest import Progress, enter
-from esco_compendium.support.remembered import RUN_KEY, remembered
+from esco_compendium.study.chapters import ChapterFailed, run_chapter, with_kernels
+from esco_compendium.study.context import Study, output_root, over_seeds
+from esco_compendium.study.manifest import Bookmark, enter
+from esco_compendium.study.remembered import RUN_KEY, remembered
+from esco_compendium.support.errors import Drift
 from esco_compendium.support.settings import Settings, home
-from esco_compendium.support.study import Drift, Study, output_root, over_seeds
 
 
 def test_every_chapter_runs_on_the_sample(cli, tmp_path):
@@ -52,7 +53,7 @@ def test_a_killed_run_goes_on_where_it_stopped(cli, tmp_path):
 def test_a_run_resumes_only_if_nothing_has_changed(tmp_path):
     def progress(overlay="", data="a hash"):
         (tmp_path / "s.ini").write_text(overlay)
-        return Progress(tmp_path / "progress.json", tmp_path, Settings.load(tmp_path / "s.ini"), data)
+        return Bookmark(tmp_path / "progress.json", tmp_path, Settings.load(tmp_path / "s.ini"), data)
 
     (tmp_path / "figures").mkdir()
     (tmp_path / "figures/01.png").touch()
@@ -87,7 +88,7 @@ def test_a_result_is_remembered_until_something_before_it_changes(tmp_path, empt
         table.write_text(f"x\n{given}\n")
         source = write_notebook(
             tmp_path / "99_draw.ipynb",
-            f"import uuid\nfrom esco_compendium.support.study import Study\nx = {before}",
+            f"import uuid\nfrom esco_compendium.study.context import Study\nx = {before}",
             f"study = Study('99', 'sample', out={str(tmp_path)!r}, recheck=recheck)\nstudy.read('98_given')",
             "print(study.remember(lambda: uuid.uuid4().hex))",
             after,

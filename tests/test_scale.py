@@ -90,7 +90,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_output(cli, tmp_path, suit
         killer.join()
         assert run.status == 0 and killed and killed[0] not in client.nthreads(), run.err
         loads = client.run(
-            lambda: __import__("esco_compendium.app.jobs", fromlist=["_"]).worker_for.cache_info().misses
+            lambda: __import__("esco_compendium.api.jobs", fromlist=["_"]).worker_for.cache_info().misses
         )
         assert max(loads.values()) == 1
         cli("rank", "Weld", "--system", "absent", "--scheduler", cluster.scheduler_address).refused(

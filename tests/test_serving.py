@@ -60,7 +60,7 @@ def test_known_windows_are_static_windows_of_the_known_words(suite, lanes):
 
 
 def test_rank_imports_no_heavy_library():
-    code = "import sys; from esco_compendium.app.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    code = "import sys; from esco_compendium.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
     for _ in ("index", "warm"):
         done = subprocess.run(
             [sys.executable, "-c", code, "rank", "Weld", "--taxonomy", "sample"],

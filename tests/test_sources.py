@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from esco_compendium.app.reproduce import ready_profile
+from esco_compendium.io.sources import SourceFile, fetch_file, sources
+from esco_compendium.study.preflight import ready_profile
 from esco_compendium.support.cache import atomic, cached
 from esco_compendium.support.errors import Unreachable, UserError
 from esco_compendium.support.settings import Settings
-from esco_compendium.support.sources import SourceFile, fetch_file, sources
 
 GOOD = b"the real thing"
 
@@ -81,9 +81,9 @@ def test_the_data_command(cli, offline, server, monkeypatch, empty_cache):
     cli("data", "fetch", "blue").refused("unknown source")
 
 
-def test_without_data_a_plain_run_takes_the_sample_and_says_so(offline, capsys):
+def test_without_data_a_plain_run_takes_the_sample_and_says_so(offline, caplog):
     assert ready_profile(Settings.load(), None)[0].name == "sample"
-    assert "bundled sample" in capsys.readouterr().err
+    assert "bundled sample" in caplog.text
     with pytest.raises(UserError, match="quick profile lacks data: esco-1.1.0"):
         ready_profile(Settings.load(), "quick")
 

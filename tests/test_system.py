@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from esco_compendium import SkillRanker, UserError
+from esco_compendium.encoders.base import model_file
 from esco_compendium.lanes.catalogue import Lanes
 from esco_compendium.override import Override
 from esco_compendium.storage import load_system, save_system
 from esco_compendium.support.arrays import best_first
-from esco_compendium.support.encoders import model_file
 from esco_compendium.support.settings import Checkpoint, System
 from esco_compendium.system import Engine, fit_system
 from esco_compendium.taxonomy import Concept, Taxonomy
@@ -28,7 +28,7 @@ def ranker():
 
 @pytest.fixture(scope="module")
 def engine(suite, lanes, settings):
-    return fit_system(settings.systems["default"].but(depth=40), lanes, suite.fit, trees=20, bag=2)
+    return fit_system(settings.systems["deep"].but(depth=40), lanes, suite.fit, trees=20, bag=2)
 
 
 @pytest.fixture
@@ -175,13 +175,13 @@ def test_the_smallest_taxonomies(labels):
     assert sorted(ranker.rank("You weld")["label"]) == labels
 
 
-def test_a_copy_of_the_encoder_keeps_the_ranker_and_another_does_not(settings, tmp_path, capsys):
+def test_a_copy_of_the_encoder_keeps_the_ranker_and_another_does_not(settings, tmp_path, caplog):
     minilm = settings.encoders["minilm"]
     (tmp_path / "onnx").mkdir()
     for file in ("onnx/model.onnx", "tokenizer.json"):
         shutil.copy(model_file(minilm.onnx, file, minilm.revision), tmp_path / file)
     assert SkillRanker.load(taxonomy="sample", encoder=tmp_path).engine.model is not None
     prefixed = SkillRanker.load(taxonomy="sample", encoder=Checkpoint(str(tmp_path), query_prefix="query: "))
-    assert prefixed.engine.model is None and "label-free" in capsys.readouterr().err
+    assert prefixed.engine.model is None and "label-free" in caplog.text
     other = SkillRanker.load(taxonomy="sample", encoder="minilm_l12")
     assert other.engine.model is None and other.rank("Weld steel tanks", 1)["label"][0] == "weld metal"

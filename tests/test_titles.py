@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_fscore_support
 
 from esco_compendium import job_title
-from esco_compendium.support.titles import without_details
+from esco_compendium.text.titles import without_details
 from esco_compendium.titles.spans import Marked, TitleCorpus, by_c_value, span_scores
 from esco_compendium.titles.taggers import longest_run
 from esco_compendium.titles.tree import Posting, TitleTree, by_ratio

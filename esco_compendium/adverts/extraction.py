@@ -27,9 +27,9 @@ from ..pool import build_pool
 from ..storage import read_versioned
 from ..support.arrays import Array, Floats, Ints, best_first, pick
 from ..support.cache import cached_json, code_digest, digest, write_text
-from ..support.text import normalise
 from ..system import Engine
 from ..taxonomy import Taxonomy
+from ..text.words import normalise
 
 # %% ../../nbs/16b_extraction.ipynb #0e4fd620
 TOKEN = re.compile(r"[\w+#]+(?:[&.'’-][\w+#]+)*")
@@ -50,7 +50,8 @@ def proper_names(taxonomy: Taxonomy) -> dict[str, list[int]]:
 
 def named_in(text: str, taxonomy: Taxonomy) -> dict[int, tuple[int, int]]:
     """The concepts that a text names, and where."""
-    names, found = proper_names(taxonomy), dict[int, tuple[int, int]]()
+    names = proper_names(taxonomy)
+    found = dict[int, tuple[int, int]]()
     for match in TOKEN.finditer(text):
         start, end = match.span()
         only_a_letter = end - start == 1 and (
@@ -64,7 +65,8 @@ def named_in(text: str, taxonomy: Taxonomy) -> dict[int, tuple[int, int]]:
 @lru_cache(maxsize=4)
 def product_names(taxonomy: Taxonomy) -> dict[str, int]:
     def build() -> dict[str, int]:
-        small, owners = Counter[str](), defaultdict(set)
+        small = Counter[str]()
+        owners = defaultdict(set)
         for number, concept in enumerate(taxonomy.concepts):
             small.update(TOKEN.findall(" ".join(concept.names)))
             for word in TOKEN.findall(" ".join(concept.aliases)):
@@ -81,7 +83,8 @@ def product_names(taxonomy: Taxonomy) -> dict[str, int]:
 
 
 def products_in(text: str, taxonomy: Taxonomy) -> dict[int, tuple[int, int]]:
-    names, matches = product_names(taxonomy), list(TOKEN.finditer(text))
+    names = product_names(taxonomy)
+    matches = list(TOKEN.finditer(text))
     return {names[match[0]]: match.span() for match in matches[len(matches) > 3 :] if match[0] in names}
 
 # %% ../../nbs/16b_extraction.ipynb #a6e0eb9e
@@ -109,7 +112,8 @@ class Candidates:
 
 
 def _claimed(spans: Ints) -> dict[str, Array]:
-    starts, ends = spans[..., 0], spans[..., 1]
+    starts = spans[..., 0]
+    ends = spans[..., 1]
     shared = np.minimum(ends[:, :, None], ends[:, None]) - np.maximum(starts[:, :, None], starts[:, None])
     better = np.tril(np.maximum(shared, 0) / np.maximum(ends - starts, 1)[:, :, None], -1)
     return {"claimed": better.max(axis=2), "claims": better.sum(axis=2)}
@@ -134,13 +138,17 @@ def _chosen(scores: Floats, musts: Sequence[Iterable[int]]) -> Ints:
 
 
 def candidates(engine: Engine, texts: Sequence[str]) -> Candidates:
-    pool, taxonomy = build_pool(engine.system, engine.lanes, texts), engine.taxonomy
-    scores, products = engine.finish(texts, pool), [products_in(text, taxonomy) for text in texts]
+    pool = build_pool(engine.system, engine.lanes, texts)
+    taxonomy = engine.taxonomy
+    scores = engine.finish(texts, pool)
+    products = [products_in(text, taxonomy) for text in texts]
     named = [named_in(text, taxonomy) for text in texts]
     concepts = _chosen(scores, [one | other for one, other in zip(products, named, strict=True)])
-    spans, marks = engine.best_spans(texts, concepts), np.zeros((4, *concepts.shape), np.float32)
+    spans = engine.best_spans(texts, concepts)
+    marks = np.zeros((4, *concepts.shape), np.float32)
     for row, text in enumerate(texts):
-        plain, exact = f" {normalise(text)} ", engine.override.matches(text)
+        plain = f" {normalise(text)} "
+        exact = engine.override.matches(text)
         known = products[row] | dict.fromkeys(exact, (0, len(text))) | named[row]
         for place, concept in enumerate(concepts[row].tolist()):
             quoted = f" {normalise(taxonomy.labels[concept])} " in plain

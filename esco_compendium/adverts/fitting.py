@@ -22,18 +22,18 @@ from sklearn.linear_model import LogisticRegression
 
 from .extraction import Extractor, candidates, gate_odds, with_gate
 from ..benchmarks import PLACEHOLDERS, Benchmark, concept_finder, find_concept, require_fit
+from ..encoders.base import Encoder
+from ..encoders.vectors import stored_vectors
+from ..io.sources import fetch
+from ..io.tables import read_table
 from ..lanes.catalogue import Lanes
 from ..suite import PUBLIC
 from ..support.arrays import Array, Floats, Ints, slices
-from ..support.cache import cached, cached_json, code_digest, digest
-from ..support.encoders import Encoder
+from ..support.cache import cached_json, cached_scores, code_digest, digest
 from ..support.folds import folds_by_task
 from ..support.settings import Profile, System
-from ..support.sources import fetch
-from ..support.tables import read_table
-from ..support.text import closest_similarity
-from ..support.vectors import stored_vectors
 from ..system import Engine, fit_system
+from ..text.words import closest_similarity
 
 # %% ../../nbs/16d_adverts.ipynb #fadf3eff
 @dataclass(frozen=True)
@@ -45,8 +45,10 @@ class Labelled:
 
 
 def _skill_xl(benchmark: Benchmark) -> list[Labelled]:
-    finder, clusters = concept_finder(benchmark.taxonomy), defaultdict[str, dict[int, str]](dict)
-    rows, adverts = list(read_table(fetch(PUBLIC["skill_xl"][0]), "sentence").rows), set(benchmark.groups)
+    finder = concept_finder(benchmark.taxonomy)
+    clusters = defaultdict[str, dict[int, str]](dict)
+    rows = list(read_table(fetch(PUBLIC["skill_xl"][0]), "sentence").rows)
+    adverts = set(benchmark.groups)
     for row in rows:
         if row["skill"].strip() not in PLACEHOLDERS:
             clusters[row["sentence"].strip()].setdefault(
@@ -97,7 +99,8 @@ def tallies(sentences: Sequence[Labelled], returned: Sequence[Sequence[int]]) ->
 
 def f1_by_task(counts: pd.DataFrame) -> pd.DataFrame:
     sums = counts.drop(columns="group").groupby("task", sort=False).sum()
-    precision, recall = sums["right"] / sums["returned"].clip(lower=1), sums["found"] / sums["clusters"]
+    precision = sums["right"] / sums["returned"].clip(lower=1)
+    recall = sums["found"] / sums["clusters"]
     return pd.DataFrame(
         {
             "precision": precision,
@@ -191,7 +194,8 @@ class Lessons:
     def _without(self, folds: Sequence[int]) -> dict[str, Array]:
         """Candidates for the sentences of some folds, from a system that is fitted on the others."""
         held = [each for each, fold in zip(self.sentences, self.folds, strict=True) if fold in folds]
-        unseen, texts = {(each.task, each.group) for each in held}, [each.text for each in held]
+        unseen = {(each.task, each.group) for each in held}
+        texts = [each.text for each in held]
         rest = [b.where((b.name, group) not in unseen for group in b.groups) for b in self.fit]
 
         def build() -> dict[str, Array]:
@@ -199,13 +203,13 @@ class Lessons:
             blocks = [self._block(engine, texts[rows]) for rows in slices(len(texts), 128)]
             return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
-        code = code_digest("adverts.extraction", "system", "pool", "fusion", "ranker", "priors")
+        code = code_digest("adverts.fitting")
         parts = (
             vars(self.system),
             list(map(self.lanes.key, self.system.all_lanes)),
             self.profile.trees,
         )
-        return cached("candidates", digest(parts, [b.key for b in rest], texts, code), build)
+        return cached_scores("candidates", digest(parts, [b.key for b in rest], texts, code), build)
 
     @staticmethod
     def _block(engine: Engine, texts: Sequence[str]) -> dict[str, Array]:
@@ -221,7 +225,8 @@ class Lessons:
 
     def columns(self, hidden: int | None = None) -> dict[str, Array]:
         """Every sentence's candidates. No ranker behind them saw the fold `hidden`, either."""
-        numbers, blocks = [], []
+        numbers = []
+        blocks = []
         for fold in np.unique(self.folds).tolist():
             left_out = sorted({fold, fold if hidden is None else hidden})
             own = self.folds[np.isin(self.folds, left_out)] == fold
@@ -262,10 +267,8 @@ def fit_trees(
     seed: int = 0,
 ) -> lightgbm.Booster:
     names = [name for name in columns if name not in ("concepts", "product", *without)]
-    matrix, right = (
-        np.stack([columns[name].ravel() for name in names], axis=1),
-        rightness(sentences, columns["concepts"], once),
-    )
+    matrix = np.stack([columns[name].ravel() for name in names], axis=1)
+    right = rightness(sentences, columns["concepts"], once)
     rising = [int(name in RISING or name.endswith("_raw")) for name in names]
     rows = lightgbm.Dataset(matrix, right.ravel(), feature_name=names)
     return lightgbm.train(TREES | {"seed": seed, "monotone_constraints": rising}, rows, 250)
@@ -281,7 +284,8 @@ def probabilities(lessons: Lessons, strict: bool = True, products: bool = True, 
     own = lessons.columns()
     judged = np.zeros(own["score"].shape)
     for fold in np.unique(lessons.folds).tolist():
-        rest, columns = lessons.folds != fold, lessons.columns(fold) if strict else own
+        rest = lessons.folds != fold
+        columns = lessons.columns(fold) if strict else own
         sentences = [each for each, kept in zip(lessons.sentences, rest, strict=True) if kept]
         taught = {name: column[rest] for name, column in columns.items()}
         extractor = Extractor(
@@ -292,7 +296,8 @@ def probabilities(lessons: Lessons, strict: bool = True, products: bool = True, 
 
 
 def fit_extractor(lessons: Lessons, without: Sequence[str] = ()) -> Extractor:
-    columns, judged = lessons.columns(), probabilities(lessons, strict=False, without=without)
+    columns = lessons.columns()
+    judged = probabilities(lessons, strict=False, without=without)
     threshold = best_threshold(f1_curve(lessons.sentences, columns["concepts"], judged, THRESHOLDS))
     trees = fit_trees(lessons.sentences, columns, without=without)
     return Extractor(trees, threshold, lessons.gate, product_rate(lessons.sentences, columns))

@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..io.records import Reading
+from ..io.tables import PLAINLY, read_number, read_table
 from ..support.arrays import Array, Floats
 from ..support.errors import UserError
-from ..support.tables import read_number, read_table
 
 # %% ../../nbs/13b_board.ipynb #3c9ad540
 def gap(helped: Floats, control: Floats) -> Floats:
@@ -25,13 +26,16 @@ def gap(helped: Floats, control: Floats) -> Floats:
 
 def largest_step(helped: Floats, control: Floats) -> Floats:
     """Tasks are on the last axis, and an account's submissions, in order, on the one before."""
-    rise, other = np.diff(helped, axis=-2).min(axis=-1), np.abs(np.diff(control, axis=-2)).max(axis=-1)
+    rise = np.diff(helped, axis=-2).min(axis=-1)
+    other = np.abs(np.diff(control, axis=-2)).max(axis=-1)
     return np.asarray((rise - other).max(axis=-1))
 
 # %% ../../nbs/13b_board.ipynb #7445a882
-def read_board(path: str | Path, helped: Sequence[str], control: Sequence[str]) -> tuple[Floats, Floats]:
+def read_board(
+    path: str | Path, helped: Sequence[str], control: Sequence[str], reading: Reading = PLAINLY
+) -> tuple[Floats, Floats]:
     """The scores of the rows that have them all, in an order that says nothing about the file's."""
-    table = read_table(path, *helped, *control)
+    table = read_table(path, *helped, *control, reading=reading)
     columns = [table.column(name) for name in (*helped, *control)]
     if len(set(columns)) < len(columns) or not helped or not control:
         raise UserError("name the helped tasks and the control tasks, each task once")
@@ -75,8 +79,10 @@ class SimulatedBoard:
 
     def draw(self, accounts: int = 20_000, seed: int = 0) -> tuple[Floats, Floats, Array]:
         """Scores on four helped tasks and one other, and which accounts leak."""
-        random, shape = np.random.default_rng(seed), (accounts, self.submissions, 1)
-        changes, leaks = random.exponential(self.change, shape), random.random(accounts) < self.leaking
+        random = np.random.default_rng(seed)
+        shape = (accounts, self.submissions, 1)
+        changes = random.exponential(self.change, shape)
+        leaks = random.random(accounts) < self.leaking
         shared = changes * (random.random(shape) >= self.one_sided)
         started = np.arange(self.submissions) >= random.integers(1, self.submissions, (accounts, 1))
         helped = changes.cumsum(axis=1) + self.lift * (started & leaks[:, None])[..., None]

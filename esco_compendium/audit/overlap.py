@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import stats
 
 from ..support.arrays import Floats
-from ..support.text import NEAR_DUPLICATE, closest_similarity, normalise
+from ..text.words import NEAR_DUPLICATE, closest_similarity, normalise
 
 # %% ../../nbs/13c_overlap.ipynb #61595226
 def repeats(train: Sequence[str], test: Sequence[str]) -> pd.DataFrame:
@@ -29,7 +29,8 @@ def label_overlap(
     train: Collection[Hashable], test: Collection[Hashable], concepts: int = 0
 ) -> dict[str, float]:
     """How two sets of labels overlap. Given the taxonomy's size, also what blind chance would share."""
-    ours, theirs = set(train), set(test)
+    ours = set(train)
+    theirs = set(test)
     shared = len(ours & theirs)
     chance = (
         {"shared by chance": float(stats.hypergeom.mean(concepts, len(ours), len(theirs)))}

@@ -16,21 +16,22 @@ from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
+from ..encoders.base import Encoder
+from ..encoders.vectors import stored_vectors
 from .lexical import VIEWS, TermIndex, block_diagonal, entries_of, entry_starts
 from ..support.arrays import Array, Floats, Ints, slices, unit
 from ..support.cache import code_digest, digest, mapped
-from ..support.encoders import Encoder
 from ..support.errors import choose
-from ..support.text import WORD, normalise, words
 from ..support.threads import PerThread
-from ..support.vectors import stored_vectors
 from ..taxonomy import Taxonomy
+from ..text.words import WORD, normalise, words
 
 # %% ../../nbs/04b_dense_lanes.ipynb #5bd33de9
 def _encode_view(taxonomy: Taxonomy, encoder: Encoder, view: str) -> Floats:
     if view != "centroid":
         return unit(stored_vectors(encoder, choose("view", view, VIEWS)(taxonomy)))
-    names, starts = _encode_view(taxonomy, encoder, "names"), taxonomy.name_starts[:-1]
+    names = _encode_view(taxonomy, encoder, "names")
+    starts = taxonomy.name_starts[:-1]
     return unit(
         names[starts] + unit(np.add.reduceat(names, starts)) + _encode_view(taxonomy, encoder, "described")
     )
@@ -39,9 +40,7 @@ def _encode_view(taxonomy: Taxonomy, encoder: Encoder, view: str) -> Floats:
 @lru_cache(maxsize=10)
 def concept_vectors(taxonomy: Taxonomy, encoder: Encoder, view: str) -> Floats:
     """Unit vectors for a view's entries, shared by all the lanes that read it."""
-    key = digest(
-        taxonomy.key, encoder.key, view, code_digest("lanes.dense", "lanes.lexical", "support.vectors")
-    )
+    key = digest(taxonomy.key, encoder.key, view, code_digest("lanes.dense"))
     return mapped("views", key, lambda: _encode_view(taxonomy, encoder, view))
 
 # %% ../../nbs/04b_dense_lanes.ipynb #04fbb8ef
@@ -142,16 +141,23 @@ def _membership(length: int, sizes: tuple[int, ...], stride: int) -> Floats:
     return ((first[:, None] <= np.arange(length)) & (np.arange(length) < last[:, None])).astype(np.float32)
 
 
-def windows(vectors: Floats, spans: Ints, sizes: Sequence[int], stride: int = 1) -> Parts:
+def windows(
+    vectors: Floats, spans: Ints, sizes: Sequence[int], stride: int = 1, head: Encoder | None = None
+) -> Parts:
+    """`head` is an encoder that projects the means, as it does a whole text's."""
     if not len(vectors):
-        return Parts(np.zeros((1, vectors.shape[1]), np.float32), np.zeros((1, 2), int))
+        nothing = np.zeros((1, vectors.shape[1]), np.float32)
+        return Parts(0 * head.project(nothing) if head else nothing, np.zeros((1, 2), int))
     first, last = window_bounds(len(vectors), tuple(sizes), stride)
     if len(vectors) <= 100:  # one small product is quickest, but grows with the square of the length
         sums = _membership(len(vectors), tuple(sizes), stride) @ vectors
     else:
         running = np.cumsum(np.pad(vectors, ((1, 0), (0, 0))), axis=0)
         sums = running[last] - running[first]
-    return Parts(unit(sums), np.array([spans[first, 0], spans[last - 1, 1]]).T)
+    return Parts(
+        unit(head.project(sums / (last - first)[:, None]) if head else sums),
+        np.array([spans[first, 0], spans[last - 1, 1]]).T,
+    )
 
 # %% ../../nbs/04b_dense_lanes.ipynb #197a8cb5
 @dataclass
@@ -163,17 +169,19 @@ class TokenWindows(PartsLane):
         real = [
             (encoded, encoded.spans[:, 1] > encoded.spans[:, 0]) for encoded in self.encoder.queries(texts)
         ]
-        return [windows(e.tokens[kept], e.spans[kept], self.sizes, self.stride) for e, kept in real]
+        head = self.encoder if self.encoder.projects else None
+        return [windows(e.tokens[kept], e.spans[kept], self.sizes, self.stride, head) for e, kept in real]
 
 # %% ../../nbs/04b_dense_lanes.ipynb #ccd8cbd2
 class WordVectors:
     """Vectors of single words: the taxonomy's are stored, and others are encoded as they come."""
 
     def __init__(self, taxonomy: Taxonomy, encoder: Encoder) -> None:
-        self.encoder, self.index = encoder, TermIndex(taxonomy, "names")
+        self.encoder = encoder
+        self.index = TermIndex(taxonomy, "names")
         # The words of the names come first, so that the index's numbers hold here too.
         known = list(self.index.vocabulary | TermIndex(taxonomy, "document").vocabulary)
-        key = digest(known, encoder.key, code_digest("lanes.dense", "support.vectors"))
+        key = digest(known, encoder.key, code_digest("lanes.dense"))
         self.known = mapped("views", key, lambda: unit(stored_vectors(encoder, known)))
         self.place = {word: number for number, word in enumerate(known)}
         self.idf = np.pad(self.index.idf, (0, len(known) + 1 - len(self.index.idf)), "maximum")
@@ -181,11 +189,14 @@ class WordVectors:
 
     def __call__(self, texts: Sequence[Sequence[str]]) -> list[tuple[Floats, Floats]]:
         """For each list of words, their vectors and their idf."""
-        others, every = self._others if len(self._others) < 100_000 else {}, list(chain.from_iterable(texts))
+        others = self._others if len(self._others) < 100_000 else {}
+        every = list(chain.from_iterable(texts))
         if new := sorted({word for word in every if word not in self.place and word not in others}):
             others.update(zip(new, unit(self.encoder.concepts(new)), strict=True))
-        self._others, places = others, np.array([self.place.get(word, -1) for word in every], int)
-        vectors, idf = self.known[places], self.idf[places]  # a new word is as rare as any
+        self._others = others
+        places = np.array([self.place.get(word, -1) for word in every], int)
+        vectors = self.known[places]
+        idf = self.idf[places]  # a new word is as rare as any
         for number in np.flatnonzero(places < 0):
             vectors[number] = others[every[number]]
         bounds = pairwise(accumulate(map(len, texts), initial=0))
@@ -234,7 +245,8 @@ class KnownWindows(StaticWindows):
         return concept_vectors(self.taxonomy, self.encoder, self.view) @ self._axes
 
     def words_of(self, text: str) -> list[Word]:
-        known, found = word_vectors(self.taxonomy, self.encoder).place, super().words_of(text)
+        known = word_vectors(self.taxonomy, self.encoder).place
+        found = super().words_of(text)
         return [word for word in found if word[0] in known] or found
 
     def cut(self, texts: Sequence[str]) -> list[Parts]:
@@ -254,7 +266,8 @@ class Phrases(PartsLane):
     def cut(self, texts: Sequence[str]) -> list[Parts]:
         spans = [self._spans(text) for text in texts]
         phrases = [[text[start:end] for start, end in own] for text, own in zip(texts, spans, strict=True)]
-        distinct, vectors = list({phrase: None for own in phrases for phrase in own}), dict[str, Floats]()
+        distinct = list({phrase: None for own in phrases for phrase in own})
+        vectors = dict[str, Floats]()
         for rows in slices(len(distinct), 4096):
             encoded = self.encoder.encode(distinct[rows], self.encoder.checkpoint.query_prefix)
             vectors.update(zip(distinct[rows], (each.pooled for each in encoded), strict=True))
@@ -295,8 +308,10 @@ class SoftCoverage:
         return self.score_pool(texts, np.tile(np.arange(len(self.taxonomy)), (len(texts), 1)))
 
     def score_pool(self, texts: Sequence[str], concepts: Ints) -> Floats:
-        lookup, scores = word_vectors(self.taxonomy, self.encoder), np.zeros(concepts.shape, np.float32)
-        starts, depth = self.taxonomy.name_starts, concepts.shape[1]
+        lookup = word_vectors(self.taxonomy, self.encoder)
+        scores = np.zeros(concepts.shape, np.float32)
+        starts = self.taxonomy.name_starts
+        depth = concepts.shape[1]
         found = lookup([sorted(set(words(text))) for text in texts])
         for rows in slices(len(texts), max(6400 // depth, 1)):
             own = concepts[rows].ravel()
@@ -324,10 +339,12 @@ class Attention:
         return stored_vectors(self.encoder, self.taxonomy.labels)
 
     def score(self, texts: Sequence[str]) -> Floats:
-        label_lengths, scores = np.linalg.norm(self.labels, axis=1), []
+        label_lengths = np.linalg.norm(self.labels, axis=1)
+        scores = []
         for encoded in self.encoder.queries(texts):
-            dots = encoded.tokens @ self.labels.T
+            tokens = self.encoder.project(encoded.tokens)
+            dots = tokens @ self.labels.T
             weights = np.exp(dots - dots.max(axis=0))
-            weighted = (1 / np.linalg.norm(encoded.tokens, axis=1)) @ (weights * dots)
+            weighted = (1 / np.linalg.norm(tokens, axis=1)) @ (weights * dots)
             scores.append(weighted / weights.sum(axis=0) / label_lengths)
         return np.stack(scores)

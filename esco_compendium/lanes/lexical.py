@@ -20,11 +20,21 @@ from scipy import sparse
 from ..support.arrays import Array, Floats, Ints, pick, slices, unit_rows
 from ..support.cache import as_array, cached, code_digest, digest, from_array
 from ..support.errors import choose
-from ..support.text import normalise, words
 from ..taxonomy import Taxonomy
+from ..text.words import normalise, words
 
 # %% ../../nbs/04a_lexical_lanes.ipynb #733b2823
 class Lane(Protocol):
+    """Anything that gives every concept a score for each text. `evaluate` takes one as a system.
+
+    Example:
+        >>> class Length:
+        ...     def score(self, texts):
+        ...         return np.array([[len(text), 0] for text in texts], float)
+        >>> Length().score(["weld"]).shape  # for a taxonomy of two concepts
+        (1, 2)
+    """
+
     def score(self, texts: Sequence[str]) -> Floats:
         """A row for each text and a column for each concept; higher is better."""
 
@@ -57,7 +67,8 @@ def entries_of(concepts: Ints, starts: Ints) -> tuple[Ints, Ints]:
 
 def block_diagonal(matrix: Any, firsts: Ints) -> Any:
     """Give each block of rows its own columns, so that one product serves many queries."""
-    sizes, width = np.diff(matrix.indptr[firsts], append=matrix.nnz), matrix.shape[1]
+    sizes = np.diff(matrix.indptr[firsts], append=matrix.nnz)
+    width = matrix.shape[1]
     columns = matrix.indices + np.repeat(width * np.arange(len(firsts)), sizes)
     return sparse.csr_array((matrix.data, columns, matrix.indptr), (matrix.shape[0], width * len(firsts)))
 
@@ -98,8 +109,9 @@ class TermIndex:
     terms: str = "words"
 
     def __post_init__(self) -> None:
-        texts, self.split = choose("view", self.view, VIEWS), choose("terms", self.terms, TERMS)
-        key = digest(self.taxonomy.key, self.view, self.terms, code_digest("lanes.lexical", "support.text"))
+        texts = choose("view", self.view, VIEWS)
+        self.split = choose("terms", self.terms, TERMS)
+        key = digest(self.taxonomy.key, self.view, self.terms, code_digest("lanes.lexical"))
         stored = cached("terms", key, lambda: _count_terms(texts(self.taxonomy), self.terms))
         self.vocabulary: dict[str, int] = {term: n for n, term in enumerate(from_array(stored["vocabulary"]))}
         self.counts = sparse.csr_array((stored["data"], stored["indices"], stored["indptr"]))
@@ -111,7 +123,8 @@ class TermIndex:
     def count(self, texts: Sequence[str]) -> Any:
         """How often each known term occurs in each text."""
         rows = [[self.vocabulary[t] for t in self.split(text) if t in self.vocabulary] for text in texts]
-        terms, starts = np.array([t for row in rows for t in row], np.int32), np.cumsum([0, *map(len, rows)])
+        terms = np.array([t for row in rows for t in row], np.int32)
+        starts = np.cumsum([0, *map(len, rows)])
         counts = sparse.csr_array(
             (np.ones(len(terms), np.float32), terms, starts.astype(np.int32)),
             (len(texts), len(self.vocabulary)),
@@ -154,7 +167,8 @@ class SparseLane(TermIndex):
         return self.weigh_queries(self.count(texts))
 
     def score(self, texts: Sequence[str]) -> Floats:
-        queries, scores = self._queries(texts), np.zeros((len(texts), len(self.taxonomy)), np.float32)
+        queries = self._queries(texts)
+        scores = np.zeros((len(texts), len(self.taxonomy)), np.float32)
         for rows in slices(len(texts), 32):
             product = queries[rows] @ self._by_term
             if self.view != "names":
@@ -165,7 +179,8 @@ class SparseLane(TermIndex):
         return scores
 
     def score_pool(self, texts: Sequence[str], concepts: Ints) -> Floats:
-        queries, scores = self._queries(texts), np.zeros(concepts.shape, np.float32)
+        queries = self._queries(texts)
+        scores = np.zeros(concepts.shape, np.float32)
         for rows in slices(len(texts), 64):
             entries, begins = entries_of(concepts[rows].ravel(), self.starts)
             own = block_diagonal(self._by_entry[entries], begins[:: concepts.shape[1]])
@@ -192,12 +207,15 @@ class Coverage(SparseLane):
 
 # %% ../../nbs/04a_lexical_lanes.ipynb #7a72107c
 class BM25(SparseLane):
-    k1, b, floor = 1.5, 0.75, 0.25
+    k1 = 1.5
+    b = 0.75
+    floor = 0.25
 
     def weigh_entries(self) -> Any:
         idf = np.log((self.counts.shape[0] - self.entries_with_term + 0.5) / (self.entries_with_term + 0.5))
         idf[idf < 0] = self.floor * idf.mean()
-        weights, lengths = self.counts.tocoo(copy=True), self.counts.sum(axis=1)
+        weights = self.counts.tocoo(copy=True)
+        lengths = self.counts.sum(axis=1)
         damping = self.k1 * (1 - self.b + self.b * lengths / lengths.mean())
         weights.data = idf[weights.col] * weights.data * (self.k1 + 1) / (weights.data + damping[weights.row])
         return weights

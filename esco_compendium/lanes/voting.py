@@ -13,11 +13,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..encoders.base import Encoder
+from ..encoders.vectors import stored_vectors
 from .lexical import TfIdf
 from ..support.arrays import Floats, Ints, slices, unit
-from ..support.encoders import Encoder
 from ..support.errors import choose
-from ..support.vectors import stored_vectors
 from ..taxonomy import Taxonomy
 
 # %% ../../nbs/04c_voting_lanes.ipynb #b8728d41
@@ -43,7 +43,8 @@ class Votes:
     sharpness: float = 20
 
     def score(self, texts: Sequence[str]) -> Floats:
-        queries, names = query_vectors(self.encoder, texts), name_vectors(self.taxonomy, self.encoder)
+        queries = query_vectors(self.encoder, texts)
+        names = name_vectors(self.taxonomy, self.encoder)
         blocks = (queries[rows] @ names.T for rows in slices(len(texts), 128))
         return np.concatenate([soft_maximum(b, self.taxonomy.name_starts, self.sharpness) for b in blocks])
 
@@ -70,7 +71,8 @@ class Whitened:
 
     @cached_property
     def _space(self) -> tuple[Floats, Floats, Floats]:
-        names, starts = name_vectors(self.taxonomy, self.encoder), self.taxonomy.name_starts
+        names = name_vectors(self.taxonomy, self.encoder)
+        starts = self.taxonomy.name_starts
         means = np.add.reduceat(names, starts[:-1]) / np.diff(starts)[:, None].astype(np.float32)
         scatter = names - np.repeat(means, np.diff(starts), axis=0)
         sizes, axes = np.linalg.eigh(scatter.T @ scatter / len(names))

@@ -18,18 +18,19 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ..benchmarks import concept_finder, find_concept
+from ..benchmarks import concept_finder
+from ..io.sources import fetch
+from ..io.tables import read_table
 from ..suite import PUBLIC
 from ..support.cache import cached_json, code_digest, digest, file_digest
-from ..support.errors import Unreachable, optional
+from ..support.errors import Unreachable, UserError, optional, say
 from ..support.settings import Profile
-from ..support.sources import fetch
-from ..support.tables import read_table
-from ..support.text import closest_similarity, tidy
 from ..taxonomy import Concept, Taxonomy
+from ..text.words import closest_similarity, tidy
 
 # %% ../../nbs/09a_corpus.ipynb #397632f9
-SKILL, KNOWLEDGE = "\0skill", "\0knowledge"
+SKILL = "\0skill"
+KNOWLEDGE = "\0knowledge"
 PLAIN_FRAMES = [
     f"You will {SKILL} and {SKILL}.",
     f"Experience of {KNOWLEDGE} is a plus.",
@@ -59,13 +60,9 @@ def _read_frames(paths: Sequence[Path], benchmarks: Sequence[Path]) -> list[str]
 def advert_frames(files: Sequence[str]) -> list[str]:
     if not files:
         return PLAIN_FRAMES
-    paths, benchmarks = (
-        list(map(fetch, files)),
-        [fetch(file) for file, role in PUBLIC.values() if role != "audit"],
-    )
-    key = digest(
-        [file_digest(path) for path in (*paths, *benchmarks)], code_digest("members.corpus", "support.text")
-    )
+    paths = list(map(fetch, files))
+    benchmarks = [fetch(file) for file, role in PUBLIC.values() if role != "audit"]
+    key = digest([file_digest(path) for path in (*paths, *benchmarks)], code_digest("members.corpus"))
     return list(cached_json("frames", key, lambda: _read_frames(paths, benchmarks)))
 
 # %% ../../nbs/09a_corpus.ipynb #8b2bcebb
@@ -93,7 +90,8 @@ class Sentence:
 
 class Generator:
     def __init__(self, taxonomy: Taxonomy, frames: Sequence[str], seed: int = 0) -> None:
-        self.concepts, self.dice = taxonomy.concepts, random.Random(seed)
+        self.concepts = taxonomy.concepts
+        self.dice = random.Random(seed)
         self.frames, self.filler = ([f for f in frames if ("\0" in f) == slots] for slots in (True, False))
         self.popularity = list(
             accumulate((1 + len(c.essential) + len(c.optional)) ** 0.7 for c in self.concepts)
@@ -120,7 +118,8 @@ class Generator:
         while True:
             anchor = self.concepts[self._anchor()]
             related = self.skills_of[self.dice.choice([*anchor.essential, *anchor.optional] or [""])]
-            pieces, chosen = re.split(f"({SKILL}|{KNOWLEDGE})", self.dice.choice(self.frames)), list[int]()
+            pieces = re.split(f"({SKILL}|{KNOWLEDGE})", self.dice.choice(self.frames))
+            chosen = list[int]()
             for place in range(1, len(pieces), 2):
                 chosen.append(self._for_slot(pieces[place], related if chosen else []))
                 pieces[place] = paraphrase(self.concepts[chosen[-1]], self.dice)
@@ -141,11 +140,17 @@ def public_sentences(source: str, taxonomy: Taxonomy) -> list[Sentence]:
                 f"cannot get {source}; give a local copy as `synthetic` in the settings"
             ) from error
     finder = concept_finder(taxonomy)
-    return [
-        Sentence(row["sentence"], (find_concept(finder, row["skill"], source),))
-        for row in rows
-        if row["sentence"]
-    ]
+    asked = [(row["sentence"], tidy(row["skill"] or "")) for row in rows if row["sentence"]]
+    found = [(text, finder.get(skill, finder.get(skill.casefold()))) for text, skill in asked]
+    known = [Sentence(text, (concept,)) for text, concept in found if concept is not None]
+    if not known:
+        raise UserError(f"{source} has no sentence with a skill of {taxonomy.name}")
+    if skipped := len(found) - len(known):
+        say(
+            f"{skipped:,} of the {len(found):,} rows of {source} name a skill that {taxonomy.name} lacks, "
+            "and are skipped."
+        )
+    return known
 
 # %% ../../nbs/09a_corpus.ipynb #7c7726bf
 @dataclass(frozen=True)

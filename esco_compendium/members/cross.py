@@ -17,12 +17,12 @@ from ..lanes.catalogue import Lanes
 from .corpus import Sentence
 from .lists import ladder_lists, lambda_loss, pool_lists
 from .member import Graded, Network, add_lora, pretrained
+from .training import best_device, fast_maths
 from ..ranker import Examples
 from ..support.arrays import Ints, slices
 from ..support.errors import UserError, choose
 from ..support.settings import Checkpoint, Recipe
-from ..support.spans import whole_words
-from ..support.training import best_device, fast_maths
+from ..text.spans import whole_words
 
 # %% ../../nbs/10b_families.ipynb #8fa63d91
 PASSAGE = 200  # characters on each side of the window
@@ -45,7 +45,7 @@ def pairs_for(lanes: Lanes, recipe: Recipe, text: str, concepts: Ints) -> tuple[
 
 # %% ../../nbs/10b_families.ipynb #0fec0154
 class CrossEncoder(Network):
-    modules_used = ("members.cross", "members.lists")
+    modules_used = ("members.cross",)
 
     def judge(self, passages: Sequence[str], skills: Sequence[str]) -> Any:
         raise NotImplementedError
@@ -71,7 +71,9 @@ class EncoderNetwork(CrossEncoder):
     def __init__(self, recipe: Recipe, checkpoint: Checkpoint) -> None:
         super().__init__(recipe, checkpoint)
         kind = transformers.AutoModelForSequenceClassification
-        self.model, self.tokenizer = pretrained(kind, checkpoint.name, recipe.four_bit, num_labels=1)
+        self.model, self.tokenizer = pretrained(
+            kind, checkpoint.name, recipe.four_bit, revision=checkpoint.own_revision, num_labels=1
+        )
         add_lora(self.model.base_model, recipe.rank)
         for name, head in self.model.named_children():  # these may be new, so they are trained whole
             if name != self.model.base_model_prefix:
@@ -106,7 +108,10 @@ class CausalNetwork(CrossEncoder):
     def __init__(self, recipe: Recipe, checkpoint: Checkpoint) -> None:
         super().__init__(recipe, checkpoint)
         whole, self.tokenizer = pretrained(
-            transformers.AutoModelForCausalLM, checkpoint.name, recipe.four_bit
+            transformers.AutoModelForCausalLM,
+            checkpoint.name,
+            recipe.four_bit,
+            revision=checkpoint.own_revision,
         )
         yes, no = (
             whole.get_output_embeddings()
@@ -114,7 +119,8 @@ class CausalNetwork(CrossEncoder):
             .float()
         )
         self.register_buffer("head", yes - no)
-        self.model, self.tokenizer.padding_side = whole.base_model, "right"
+        self.model = whole.base_model
+        self.tokenizer.padding_side = "right"
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         add_lora(self.model, recipe.rank)
 

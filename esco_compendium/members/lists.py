@@ -28,11 +28,13 @@ LADDER = (
 
 
 def ladder_lists(rows: Sequence[Sentence], vectors: Floats, seed: int = 0) -> list[Graded]:
-    random, lists = np.random.default_rng(seed), []
+    random = np.random.default_rng(seed)
+    lists = []
     for block in (rows[part] for part in slices(len(rows), 256)):
         orders = best_first(vectors[[row.concepts[0] for row in block]] @ vectors.T)
         for row, order in zip(block, orders, strict=True):
-            others, grades = order[~np.isin(order, row.concepts)], dict.fromkeys(row.concepts, TOP_GRADE)
+            others = order[~np.isin(order, row.concepts)]
+            grades = dict.fromkeys(row.concepts, TOP_GRADE)
             for grade, count, ranks in LADDER:
                 chosen = random.choice(others[ranks], min(count, len(others[ranks])), replace=False)
                 grades |= dict.fromkeys(chosen.tolist(), grade)
@@ -41,7 +43,8 @@ def ladder_lists(rows: Sequence[Sentence], vectors: Floats, seed: int = 0) -> li
 
 # %% ../../nbs/10a_lists.ipynb #9b097716
 def pool_lists(examples: Examples, count: int, size: int, depth: int, seed: int = 0) -> list[Graded]:
-    random, lists = np.random.default_rng(seed), []
+    random = np.random.default_rng(seed)
+    lists = []
     texts = [text for benchmark in examples.benchmarks for text in benchmark.texts]
     for text, concepts, grades in zip(texts, examples.pool.concepts, examples.grades[:, :depth], strict=True):
         for _ in range(count):
@@ -57,7 +60,8 @@ def lambda_loss(scores: Any, grades: Any) -> Any:
     """The mean over one list's ordered pairs."""
     scores, order = scores.float().sort(descending=True)
     ranks = torch.arange(1, len(scores) + 1, device=scores.device)
-    gains, discounts = 2.0 ** grades[order] - 1, 1 / torch.log2(ranks + 1.0)
+    gains = 2.0 ** grades[order] - 1
+    discounts = 1 / torch.log2(ranks + 1.0)
     gains = gains / (gains.sort(descending=True).values @ discounts)
     better, worse = (gains[:, None] > gains[None, :]).nonzero(as_tuple=True)
     apart = (better - worse).abs()

@@ -28,12 +28,12 @@ import transformers
 
 from ..lanes.catalogue import Lanes
 from .corpus import Sentence
+from .training import best_device, cores_in_use, has_bfloat16, set_weights
 from ..ranker import Examples
 from ..support.arrays import Array, Floats, Ints, pick
 from ..support.cache import array_digest, atomic, digest, write_text
 from ..support.errors import Unreachable, UserError, choose, first_line, optional
 from ..support.settings import Checkpoint, Recipe
-from ..support.training import best_device, cores_in_use, has_bfloat16, set_weights
 
 # %% ../../nbs/09b_members.ipynb #65f4d450
 def _without_hub_kernels() -> None:
@@ -69,7 +69,9 @@ def pretrained(kind: Any, name: str, four_bit: bool = False, **options: Any) -> 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         model = kind.from_pretrained(name, **_loading_options(four_bit), **options)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=options.get("revision"), trust_remote_code=False
+        )
     except (OSError, ValueError) as error:
         raise Unreachable(
             f"cannot load the model {name}; check your connection to huggingface.co, "
@@ -107,7 +109,8 @@ class Network(torch.nn.Module):  # type: ignore[misc]
 
     def __init__(self, recipe: Recipe, checkpoint: Checkpoint) -> None:
         super().__init__()
-        self.recipe, self.checkpoint = recipe, checkpoint
+        self.recipe = recipe
+        self.checkpoint = checkpoint
 
     def tokenize(self, *texts: Sequence[str], **options: Any) -> Any:
         with _TOKENIZING:  # a tokenizer changes its own settings as it is called
@@ -133,7 +136,8 @@ class Network(torch.nn.Module):  # type: ignore[misc]
             with torch.no_grad():
                 return self.scores(lanes, text, own).float().cpu()
 
-        rows, cores = [one(texts[0], concepts[0])], cores_in_use()  # the first one fills the lanes' caches
+        rows = [one(texts[0], concepts[0])]
+        cores = cores_in_use()  # the first one fills the lanes' caches
         try:  # the products are small, so a text for each core is faster than all cores on each text
             with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as threads:
                 rows += threads.map(one, texts[1:], concepts[1:])
@@ -172,6 +176,9 @@ class TrainedMember:
     @property
     def depth(self) -> int:
         return self.recipe.depth
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "network"}
 
     @cached_property
     def network(self) -> Network:
@@ -224,7 +231,8 @@ class TrainedMember:
             }
             if {name: _checksum(arrays) for name, arrays in parts.items()} != manifest["checksums"]:
                 raise ValueError("wrong checksum")
-            recipe, checkpoint = Recipe(**manifest["recipe"]), Checkpoint(**manifest["checkpoint"])
+            recipe = Recipe(**manifest["recipe"])
+            checkpoint = Checkpoint(**manifest["checkpoint"])
             return cls(families, recipe, checkpoint, parts["adapter"], parts["scores"], manifest["facts"])
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise UserError(
@@ -237,7 +245,8 @@ def _checksum(arrays: Mapping[str, Array]) -> str:
 
 # %% ../../nbs/09b_members.ipynb #878b688f
 def model_card(name: str, member: TrainedMember) -> str:
-    recipe, facts = member.recipe, member.facts
+    recipe = member.recipe
+    facts = member.facts
     stages = [
         f"| {stage} | {run['lists']:,} | {run['steps']:,} of {run['planned']:,} | {run['seconds']:.0f} |"
         for stage, run in facts["stages"].items()

@@ -14,19 +14,20 @@ import torch
 import transformers
 
 from ..benchmarks import TOP_GRADE
+from ..encoders.loading import load_encoder
 from ..lanes.catalogue import Lanes
 from ..lanes.dense import concept_vectors
 from .corpus import Sentence
 from .member import Graded, Network, add_lora, pretrained
+from .training import best_device, fast_maths
 from ..ranker import Examples
 from ..support.arrays import Ints
-from ..support.encoders import load_encoder
 from ..support.settings import Checkpoint, Recipe
-from ..support.training import best_device, fast_maths
 
 # %% ../../nbs/09d_domain_encoders.ipynb #ebe462b7
 def in_even_batches(lists: Sequence[Graded], batch: int) -> list[Graded]:
-    dice, stretch = random.Random(0), 20 * batch
+    dice = random.Random(0)
+    stretch = 20 * batch
     shuffled = dice.sample(list(lists), len(lists))
     ordered = [
         each
@@ -40,11 +41,14 @@ def in_even_batches(lists: Sequence[Graded], batch: int) -> list[Graded]:
 # %% ../../nbs/09d_domain_encoders.ipynb #6aec5cfa
 class WindowNetwork(Network):
     modules_used = ("members.windows",)
-    sizes, rivals = (2, 4, 7), 64
+    sizes = (2, 4, 7)
+    rivals = 64
 
     def __init__(self, recipe: Recipe, checkpoint: Checkpoint) -> None:
         super().__init__(recipe, checkpoint)
-        self.model, self.tokenizer = pretrained(transformers.AutoModel, checkpoint.name, recipe.four_bit)
+        self.model, self.tokenizer = pretrained(
+            transformers.AutoModel, checkpoint.name, recipe.four_bit, revision=checkpoint.own_revision
+        )
         self.model.pooler = None  # unused, so it needs no adapter
         add_lora(self.model, recipe.rank)
         self.gate, self.bias = (torch.nn.Parameter(torch.zeros(self.model.config.hidden_size)) for _ in "gb")
@@ -63,10 +67,8 @@ class WindowNetwork(Network):
                 pieces["input_ids"], attention_mask=pieces["attention_mask"]
             ).last_hidden_state
         found: list[list[Any]] = [[] for _ in texts]
-        owners, lengths = (
-            pieces["overflow_to_sample_mapping"].tolist(),
-            pieces["attention_mask"].sum(1).tolist(),
-        )
+        owners = pieces["overflow_to_sample_mapping"].tolist()
+        lengths = pieces["attention_mask"].sum(1).tolist()
         for owner, length, running in zip(owners, lengths, states.float().cumsum(1).unbind(), strict=True):
             inner = running[: length - 1]  # its differences leave out the special tokens at both ends
             found[owner] += [
@@ -91,12 +93,15 @@ class WindowNetwork(Network):
             return list(torch.stack([part.amax(0) for part in parts]) + index @ self.bias)
 
     def losses(self, lanes: Lanes, batch: Sequence[Graded]) -> Iterator[Any]:
-        index, total, found = self._index(lanes), 0, self._windows([each.text for each in batch])
+        index = self._index(lanes)
+        total = 0
+        found = self._windows([each.text for each in batch])
         for each, windows, liked in zip(batch, found, self._liking(found, index), strict=True):
             liked[list(each.concepts)] = -torch.inf
             rivals = liked.topk(min(self.rivals, len(index) - len(each.concepts))).indices.tolist()
             scores = self._match(windows, index[[*each.concepts, *rivals]])
-            right, wrong = scores[: len(each.concepts)], scores[len(each.concepts) :].logsumexp(0)
+            right = scores[: len(each.concepts)]
+            wrong = scores[len(each.concepts) :].logsumexp(0)
             gains = 2.0 ** torch.tensor(each.grades, device=best_device()) - 1
             total += torch.nn.functional.softplus(wrong - right) @ gains / gains.sum()
         yield total / len(batch)

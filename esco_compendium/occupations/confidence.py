@@ -28,8 +28,10 @@ from ..system import Engine
 
 # %% ../../nbs/14d_confidence.ipynb #fa269069
 def closeness(engine: Engine, titles: Sequence[str], winners: Ints) -> Floats:
-    encoder, starts = engine.lanes.encoder("minilm"), engine.taxonomy.name_starts
-    names, read = name_vectors(engine.taxonomy, encoder), as_read(engine.system, engine.taxonomy, titles)
+    encoder = engine.lanes.encoder("minilm")
+    starts = engine.taxonomy.name_starts
+    names = name_vectors(engine.taxonomy, encoder)
+    read = as_read(engine.system, engine.taxonomy, titles)
     queries = np.concatenate([query_vectors(encoder, read[rows]) for rows in slices(len(read), 1024)])
     return np.array(
         [(names[starts[c] : starts[c + 1]] @ query).max() for c, query in zip(winners, queries, strict=True)]
@@ -57,11 +59,9 @@ class Confidence:
         """The likeliest numbers, given scores that are out of fold."""
         require_fit([titles])
         order = best_first(scores, cls.among)
-        best, right, close = (
-            pick(scores, order).astype(float),
-            pick(titles.grades, order) > 0,
-            closeness(engine, titles.texts, order[:, 0]),
-        )
+        best = pick(scores, order).astype(float)
+        right = pick(titles.grades, order) > 0
+        close = closeness(engine, titles.texts, order[:, 0])
 
         def loss(numbers: Floats) -> float:
             chances = cls(*numbers)(numbers[0] * best, close).clip(1e-9, 1 - 1e-9)
@@ -93,7 +93,8 @@ def with_descriptions(
 ) -> Floats:
     if not (rows := [row for row, description in enumerate(descriptions) if description]):
         return log_odds
-    encoder, combined = engine.lanes.encoder("minilm"), log_odds.copy()
+    encoder = engine.lanes.encoder("minilm")
+    combined = log_odds.copy()
     combined[[row for row in rows if not any(map(str.isalpha, titles[row]))]] = 0
     described = concept_vectors(engine.taxonomy, encoder, "described")
     combined[rows] += 20 * query_vectors(encoder, [descriptions[row] for row in rows]) @ described.T

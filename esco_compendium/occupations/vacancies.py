@@ -15,11 +15,11 @@ import pandas as pd
 
 from ..benchmarks import TOP_GRADE, Benchmark, Query, Role, concept_finder, find_concept
 from ..esco import load_taxonomy
+from ..io.sources import fetch, sources
+from ..io.tables import read_table
 from ..support.settings import Profile, home
-from ..support.sources import fetch, sources
-from ..support.tables import read_table
-from ..support.text import normalise
 from ..taxonomy import Taxonomy
+from ..text.words import normalise
 
 # %% ../../nbs/14a_vacancies.ipynb #4a3313d5
 def _file(source: str, split: str) -> Path:
@@ -37,7 +37,8 @@ def labelled_titles(source: str, split: str) -> list[tuple[str, str]]:
 
 
 def title_set(source: str, split: str, taxonomy: Taxonomy) -> Benchmark:
-    finder, name = concept_finder(taxonomy), f"{source}_{split}"
+    finder = concept_finder(taxonomy)
+    name = f"{source}_{split}"
     queries = [
         Query(str(number), title, {find_concept(finder, uri, name): TOP_GRADE}, normalise(title))
         for number, (title, uri) in enumerate(labelled_titles(source, split))

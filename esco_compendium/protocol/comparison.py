@@ -77,7 +77,8 @@ def _leads(candidate: pd.DataFrame, incumbent: pd.DataFrame, metric: str) -> pd.
 
 
 def _swapped_means(leads: pd.DataFrame, metric: str, draws: int) -> Floats:
-    random, tasks = np.random.default_rng(0), [rows for _, rows in leads.groupby("task")]
+    random = np.random.default_rng(0)
+    tasks = [rows for _, rows in leads.groupby("task")]
     shares = [np.bincount(group_numbers(list(t["group"])), t[metric]) / len(t) / len(tasks) for t in tasks]
     groups = np.concatenate(shares)
     return np.array([random.choice([-1, 1], len(groups)) @ groups for _ in range(draws)])
@@ -88,7 +89,8 @@ def over_queries(
 ) -> dict[str, float]:
     """The macro gain, its 95% interval, its standard error and a two-sided p-value."""
     leads = _leads(candidate, incumbent, metric)
-    gain, resampled = macro(leads, metric), bootstrap(leads, metric, draws)
+    gain = macro(leads, metric)
+    resampled = bootstrap(leads, metric, draws)
     low, high = np.percentile(resampled, [2.5, 97.5])
     as_large = np.sum(np.abs(_swapped_means(leads, metric, draws)) >= abs(gain) - 1e-12)
     p = (as_large + 1) / (draws + 1)

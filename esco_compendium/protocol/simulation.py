@@ -29,7 +29,8 @@ class Noise:
 # %% ../../nbs/08c_gate_errors.ipynb #b2360194
 def adoption_rates(gate: Gate, noise: Noise, gains: Sequence[float], runs: int = 2000) -> pd.DataFrame:
     """How often each true gain is adopted: by any positive mean, by the gate, and after confirmation."""
-    random, rates = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    rates = {}
     for gain in gains:
         first, second = np.split(noise.leads(gain, (runs, 20), random), 2, axis=1)
         passed = np.array([not objections(gate, Paired.of(leads, np.zeros(10))) for leads in first])
@@ -42,7 +43,8 @@ def adoption_rates(gate: Gate, noise: Noise, gains: Sequence[float], runs: int =
 
 # %% ../../nbs/08c_gate_errors.ipynb #da4c2253
 def winners_curse(noise: Noise, widths: Sequence[int], runs: int = 2000) -> pd.DataFrame:
-    random, curses = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    curses = {}
     for width in widths:
         first, second = (
             part.mean(axis=2) for part in np.split(noise.leads(0, (runs, width, 20), random), 2, axis=2)

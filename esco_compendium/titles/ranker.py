@@ -18,9 +18,9 @@ from scipy.special import softmax
 
 from ..ranker import PARAMETERS
 from ..support.arrays import Floats
-from ..support.text import WORD, words
-from ..support.titles import is_worker, job_title, segments
-from .spans import Extractor, Marked, TitleCorpus
+from ..text.titles import is_worker, job_title, segments
+from ..text.words import WORD, words
+from .spans import Marked, SpanFinder, TitleCorpus
 from .tree import Span, TitleTree, stretches
 
 # %% ../../nbs/15d_span_ranker.ipynb #ed17eed3
@@ -47,11 +47,14 @@ class SpanColumns:
         if start < 0 or end > len(tokens) or start == end:
             return [math.nan] * 3
         text = " ".join(tokens[start:end])
-        alone, within = math.log1p(self.tree.alone[text]), math.log1p(self.tree.within[text])
+        alone = math.log1p(self.tree.alone[text])
+        within = math.log1p(self.tree.within[text])
         return [alone - against[0], within - against[1], alone - within]
 
     def __call__(self, title: Marked, fitting: bool = False) -> tuple[list[Span], Floats]:
-        tokens, rule, breaks = title.tokens, rule_span(title), _breaks(title)
+        tokens = title.tokens
+        rule = rule_span(title)
+        breaks = _breaks(title)
         spans = sorted(
             {
                 rule,
@@ -62,10 +65,12 @@ class SpanColumns:
                 ),
             }
         )
-        own, kept = set(title.gold.split() if fitting else ()), set(words(" ".join(segments(title.written))))
+        own = set(title.gold.split() if fitting else ())
+        kept = set(words(" ".join(segments(title.written))))
         # Each of these has a blank at the end, which serves for "before the first word" too.
         usual = [*(math.log1p(max(self.in_names[word] - (word in own), 0)) for word in tokens), -1]
-        workers, details = [*map(is_worker, tokens), -1], [*(word not in kept for word in tokens), -1]
+        workers = [*map(is_worker, tokens), -1]
+        details = [*(word not in kept for word in tokens), -1]
         rows = []
         for start, end in spans:
             counts = self._counts(tokens, start, end)
@@ -87,7 +92,7 @@ class SpanRanker:
     model: lightgbm.Booster
 
     def __call__(
-        self, titles: Sequence[Marked], voters: Sequence[tuple[Extractor, float]] = ()
+        self, titles: Sequence[Marked], voters: Sequence[tuple[SpanFinder, float]] = ()
     ) -> list[Span]:
         """The ranker shares one vote among its candidates. Other extractors may add votes of some weight."""
         spans, rows = zip(*map(self.columns, titles), strict=True)

@@ -15,17 +15,19 @@ from typing import Any
 import torch
 import transformers
 
+from ..encoders.base import equal_length_batches
+from ..members.training import best_device, fast_maths, train
 from ..support.cache import code_digest, digest
-from ..support.encoders import equal_length_batches
-from ..support.training import best_device, fast_maths, train
-from .spans import Extractor, Marked
+from .spans import Marked, SpanFinder
 from .tree import Span
 
 Titles = Sequence[Sequence[str]]
 
 # %% ../../nbs/15c_title_taggers.ipynb #9c39fad1
 class Convolutions:
-    name, rate, buckets = "CNN", 3e-3, 20_000
+    name = "CNN"
+    rate = 3e-3
+    buckets = 20_000
 
     def __init__(self, width: int = 96) -> None:
         layers = [torch.nn.Conv1d(width, width, 3, padding=step, dilation=step) for step in (1, 1, 2, 4)]
@@ -51,7 +53,8 @@ class Bert:
     def __init__(self, name: str) -> None:
         transformers.logging.set_verbosity_error()  # it would report that the head is new
         transformers.logging.disable_progress_bar()
-        self.name, self.tokenizer = name, transformers.AutoTokenizer.from_pretrained(name)
+        self.name = name
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         model = transformers.AutoModelForTokenClassification.from_pretrained(
             name, num_labels=3, use_safetensors=True
         )
@@ -87,7 +90,8 @@ def fit_tagger(tagger: Tagger, titles: Sequence[Marked], epochs: int = 1) -> Tag
         tags = torch.tensor(list(map(_tags, batch)), device=scores.device)
         yield torch.nn.functional.cross_entropy(scores.transpose(1, 2), tags)
 
-    dice, batches = random.Random(0), list[list[Marked]]()
+    dice = random.Random(0)
+    batches = list[list[Marked]]()
     for _ in range(epochs):
         order = dice.sample(titles, len(titles))
         own = [[order[n] for n in batch] for batch in equal_length_batches([t.tokens for t in order], 256)]
@@ -128,7 +132,7 @@ def shortened(titles: Sequence[Marked], spans: Sequence[Span]) -> list[Marked]:
     ]
 
 
-def after(first: Extractor, tagger: Tagger) -> Extractor:
+def after(first: SpanFinder, tagger: Tagger) -> SpanFinder:
     def extract(titles: Sequence[Marked]) -> list[Span]:
         outer = first(titles)
         inner = tag(tagger, [title.tokens for title in shortened(titles, outer)])

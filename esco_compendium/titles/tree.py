@@ -16,12 +16,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
 
+from ..io.sources import SourceFile, fetch_file, sources
 from ..occupations.vacancies import ADDITIONS, with_detail
 from ..support.cache import cached_json
 from ..support.settings import Profile
-from ..support.sources import SourceFile, fetch_file, sources
-from ..support.text import normalise
 from ..taxonomy import Taxonomy
+from ..text.words import normalise
 
 # %% ../../nbs/15a_title_tree.ipynb #1867340f
 class Posting(NamedTuple):
@@ -116,13 +116,18 @@ class Chooser:
             node[""] = score
 
     def span(self, tokens: Sequence[str]) -> Span:
-        best, found, length = -1.0, (0, len(tokens)), len(tokens)
+        best = -1.0
+        found = (0, len(tokens))
+        length = len(tokens)
         for start, word in enumerate(tokens):
-            node, end = self.trie.get(word), start + 1
+            node = self.trie.get(word)
+            end = start + 1
             while node:
                 if node.get("", -1.0) > best:
-                    best, found = node[""], (start, end)
-                node, end = node.get(tokens[end]) if end < length else None, end + 1
+                    best = node[""]
+                    found = (start, end)
+                node = node.get(tokens[end]) if end < length else None
+                end = end + 1
         return found
 
     def __call__(self, titles: Sequence[Sequence[str]]) -> list[Span]:
