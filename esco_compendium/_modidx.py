@@ -1026,6 +1026,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'esco_compendium/lanes/dense.py'),
                                              'esco_compendium.lanes.dense._similarities': ( 'dense_lanes.html#_similarities',
                                                                                             'esco_compendium/lanes/dense.py'),
+                                             'esco_compendium.lanes.dense._window_sums': ( 'dense_lanes.html#_window_sums',
+                                                                                           'esco_compendium/lanes/dense.py'),
                                              'esco_compendium.lanes.dense.concept_vectors': ( 'dense_lanes.html#concept_vectors',
                                                                                               'esco_compendium/lanes/dense.py'),
                                              'esco_compendium.lanes.dense.window_bounds': ( 'dense_lanes.html#window_bounds',

@@ -5,11 +5,13 @@ import sys
 import numpy as np
 import pytest
 
+from esco_compendium import OccupationRanker, SkillRanker
 from esco_compendium.encoders.loading import load_encoder
 from esco_compendium.encoders.onnx_model import OnnxEncoder
 from esco_compendium.encoders.torch_model import TorchEncoder
 from esco_compendium.encoders.vectors import stored_vectors
-from esco_compendium.lanes.dense import Attention, Cosine
+from esco_compendium.lanes.dense import Attention, Cosine, windows
+from esco_compendium.support.arrays import unit
 from esco_compendium.support.settings import Checkpoint
 
 TEXTS = [
@@ -91,3 +93,50 @@ def test_an_unreachable_model_gets_one_line(tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", code], env=offline, capture_output=True, text=True)
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "cannot get the model" in done.stderr
+
+
+def saved(tmp_path, *modules, **options):
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(modules=list(modules), **options)
+    model.save(str(tmp_path))
+    return model
+
+
+def test_a_projection_head_is_applied_to_windows_and_titles_take_the_anchor(torch, suite, tmp_path):
+    from sentence_transformers.models import Dense, Router
+
+    heads = Router({"anchor": [Dense(384, 512)], "positive": [Dense(384, 512)]})
+    model = saved(tmp_path, torch.model[0], torch.model[1], heads)
+    for ranker, branch in ((SkillRanker, "positive"), (OccupationRanker, "anchor")):
+        loaded = ranker.load(taxonomy="sample", encoder=tmp_path)
+        encoder = loaded.engine.lanes.encoder("minilm")
+        assert np.allclose(encoder.concepts(TEXTS), model.encode(TEXTS, task=branch), atol=1e-4)
+        (encoded,) = encoder.queries(["Night baker"])
+        whole = windows(encoded.tokens, encoded.spans, [99], head=encoder)
+        assert np.allclose(whole.vectors, unit(encoded.pooled), atol=1e-4)
+        assert "bake" in loaded.rank("Night baker to bake bread", top=1)["label"][0]
+
+
+def test_static_embeddings(torch, tmp_path):
+    from sentence_transformers.models import StaticEmbedding
+
+    table = torch.model[0].auto_model.embeddings.word_embeddings.weight.detach()
+    model = saved(tmp_path, StaticEmbedding(torch.model.tokenizer, table))
+    texts = [*TEXTS, "weld and so on " * 300]
+    assert np.allclose(
+        load_encoder(Checkpoint(str(tmp_path))).concepts(texts), model.encode(texts), atol=1e-5
+    )
+    ranker = SkillRanker.load(taxonomy="sample", encoder=tmp_path)
+    assert ranker.rank("You will milk the cows", top=1)["label"][0] == "milk cows"
+
+
+@pytest.mark.parametrize("pooled_too", [True, False])
+def test_a_default_prompt_is_used(torch, tmp_path, pooled_too):
+    from sentence_transformers.models import Pooling
+
+    prompt = {"prompts": {"job": "About work: "}, "default_prompt_name": "job"}
+    model = saved(tmp_path, torch.model[0], Pooling(384, include_prompt=pooled_too), **prompt)
+    encoder = load_encoder(Checkpoint(str(tmp_path)))
+    for ours in (encoder.concepts(TEXTS), [each.pooled for each in encoder.queries(TEXTS)]):
+        assert np.allclose(ours, model.encode(TEXTS), atol=1e-4)

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 import torch
 
-from esco_compendium.members.corpus import Corpus
-from esco_compendium.suite import GRADED
+from esco_compendium.members.corpus import Corpus, public_sentences
+from esco_compendium.suite import GRADED, Suite
 from esco_compendium.support.settings import Settings, home
 
 WINNERS_MODELS = "curriculum", "context", "jobbert", "deberta", "qwen_4b", "qwen_8b"
@@ -72,3 +73,30 @@ def test_every_chapter_runs_on_stand_ins(cli, tmp_path, tiny, suite):
     assert list(manifest["chapters"]) == Settings.load().project["chapters"].split()
     sets = pd.read_csv(tmp_path / "out/data/results/02_sets.csv")["set"]
     assert sets.str.startswith("graded_").all()
+
+
+def test_a_model_without_safetensors_is_found_before_the_run(cli, tmp_path, tiny):
+    shutil.copytree(tiny["deberta"].name, tmp_path / "model")
+    (tmp_path / "model/model.safetensors").rename(tmp_path / "model/pytorch_model.bin")
+    settings = write_settings(tmp_path / "s.ini", {"encoders": {"marco": tmp_path / "model"}})
+    cli("reproduce", "--profile", "sample", "--settings", settings).refused("no model.safetensors")
+
+
+def test_binary_labels_are_noticed_and_count_as_human_ones(tmp_path, suite, caplog):
+    folder = tmp_path / GRADED["tech"].split("/")[1]
+    shutil.copytree(home() / "data/sample/beir/trades", folder)
+    qrels = pd.read_csv(folder / "qrels/test.tsv", sep="\t")
+    qrels.assign(score=(qrels["score"] == 4).astype(int)).to_csv(
+        folder / "qrels/test.tsv", sep="\t", index=False
+    )
+    local = Suite(replace(suite.profile, graded_folder=str(tmp_path)))
+    assert len(set(local.load("graded_tech_validation").grades.flat)) > 2 and not caplog.text
+    binary = local.load("graded_tech_test")
+    assert (binary.grades == 4 * (suite.load("sample_trades_test").grades == 4)).all()
+    assert "binary labels" in caplog.text and "binary" in binary.labelled_by
+
+
+def test_synthetic_rows_with_an_unknown_skill_are_skipped_and_counted(tmp_path, suite, caplog):
+    (tmp_path / "s.csv").write_text("sentence,skill\nWeld it,weld metal\nHerd them,herd cats\n")
+    assert [each.text for each in public_sentences(str(tmp_path / "s.csv"), suite.taxonomy)] == ["Weld it"]
+    assert "1 of the 2 rows" in caplog.text

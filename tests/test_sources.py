@@ -1,6 +1,7 @@
 """Downloads and the cache, with their faults."""
 
 import hashlib
+import socket
 import zipfile
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ import pytest
 from esco_compendium.io.sources import SourceFile, fetch_file, sources
 from esco_compendium.study.preflight import ready_profile
 from esco_compendium.support.cache import atomic, cached
-from esco_compendium.support.errors import Unreachable, UserError
+from esco_compendium.support.errors import Gone, Unreachable, UserError
 from esco_compendium.support.settings import Settings
 
 GOOD = b"the real thing"
@@ -144,3 +145,41 @@ def test_an_interrupted_write_changes_nothing(tmp_path):
         temporary.write_text("half")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_missing_file_is_told_from_a_missing_network(file, server):
+    server.replies["/second"] = [(200, b"a later release")]
+    with pytest.raises(Gone, match="first no longer exists .* now serves another file"):
+        fetch_file(file)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(Unreachable, match="no connection") as caught:
+            fetch_file(replace(file, urls=[f"http://127.0.0.1:{unused.getsockname()[1]}/a"]))
+    assert not isinstance(caught.value, Gone)
+
+
+def test_the_copy_of_esco_that_matches_is_tried_first():
+    assert all("tabiya" in file.urls[0] for file in sources()["esco-1.1.0"].files)
+
+
+def test_without_postings_only_chapter_15_is_simulated(cli, tmp_path, monkeypatch, server):
+    monkeypatch.setitem(
+        sources(),
+        "vacancy-titles",
+        replace(
+            sources()["vacancy-titles"], files=[listed("vacancy-titles/gone", GOOD, f"{server.url}/gone")]
+        ),
+    )
+    (tmp_path / "s.ini").write_text("[profile.sample]\npostings = 1\ndata = MINE\n")
+    options = "--profile", "sample", "--settings", tmp_path / "s.ini", "--out", tmp_path / "out"
+    run = cli("reproduce", *options, "--only", "01a", "15a")
+    assert run.status == 0 and "Chapter 15 will run on simulated postings" in run.err, run.err
+    assert "posting_data = SIMULATED" in (overlay := (tmp_path / "out/simulated/settings.ini").read_text())
+    assert "data = MINE" in overlay and (tmp_path / "out/data/results/15_ratios.csv").exists()
+
+
+def test_occupations_are_not_ranked_as_skills(cli, tmp_path):
+    (tmp_path / "mine.csv").write_text(
+        "conceptUri,preferredLabel\nhttp://data.europa.eu/esco/occupation/1,baker\n"
+    )
+    cli("rank", "Bake", "--taxonomy", tmp_path / "mine.csv").refused("holds ESCO's occupations and no skills")
