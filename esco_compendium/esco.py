@@ -269,7 +269,7 @@ def load_taxonomy(
 
     Example:
         >>> load_taxonomy("sample").search("forklift")["label"][0]
-        'operate a forklift'
+        'drive a forklift'
     """
     if isinstance(source, Vocabulary):
         return load_taxonomy(

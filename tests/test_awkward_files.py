@@ -64,7 +64,7 @@ def test_markup_neither_cuts_a_title_nor_hides_a_skill(cli, tmp_path):
     options = "--taxonomy", tmp_path / "skills.txt", "--format", "jsonl"
     (line,) = cli("extract", "--input", FILES / "markdown_escaped.csv", *options).lines
     found = {result["label"]: result["evidence"] for result in line["results"]}
-    assert found == {"C++": r"C\+\+", "C#": r"C\#", "SQL": "SQL"}
+    assert found == {"C++": r"C\\+\\+", "C#": r"C\\#", "SQL": "SQL"}
 
 
 def titles(path, content=None, **layout):

@@ -122,7 +122,8 @@ def test_static_embeddings(torch, tmp_path):
     from sentence_transformers.models import StaticEmbedding
 
     table = torch.model[0].auto_model.embeddings.word_embeddings.weight.detach()
-    model = saved(tmp_path, StaticEmbedding(torch.model.tokenizer, table))
+    (static := StaticEmbedding(torch.model.tokenizer, table)).tokenizer.no_truncation()
+    model = saved(tmp_path, static)
     texts = [*TEXTS, "weld and so on " * 300]
     assert np.allclose(
         load_encoder(Checkpoint(str(tmp_path))).concepts(texts), model.encode(texts), atol=1e-5

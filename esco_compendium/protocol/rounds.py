@@ -171,7 +171,7 @@ class Round:
         return pd.DataFrame.from_dict(judged, orient="index").rename_axis("candidate")
 
 # %% ../../nbs/08b_rounds.ipynb #3866fc9a
-QUOTAS = {"skills": 20, "occupations": 10}
+QUOTAS = {"skills": 20, "occupations": 10, "skills, second pool": 10, "occupations, second pool": 8}
 
 
 @dataclass(frozen=True)

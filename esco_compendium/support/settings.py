@@ -177,7 +177,6 @@ class Profile:
     member_depth: int = 10  # and to so many candidates
     frames: tuple[str, ...] = ()  # advert text for the synthetic sentences
     synthetic: str = ""  # a data set or file of sentences to use in their place
-    model_labels: bool = False  # whether the chapters on the model labels have the real sets that they need
     occupations: str = "esco-1.0.8"
     titles: str = "jobbert"  # the labelled vacancy titles, or "sample"
     title_queries: int = 0  # at most so many from each split; 0 takes all
@@ -187,6 +186,7 @@ class Profile:
     tagger_titles: int = 24_000  # that a tagger is trained on
     known_value: float | None = None
     substitutes: Mapping[str, str] = field(default_factory=dict)
+    model_labels: bool = False  # whether the chapters on the model labels have the real sets that they need
 
 # %% ../../nbs/lib/support/settings.ipynb #a78780f3
 _READERS: dict[object, Callable[[str], object]] = {
