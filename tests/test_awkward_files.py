@@ -126,6 +126,12 @@ def test_json_in_any_shape(tmp_path, shape, name):
     assert titles(tmp_path / name, SHAPES[shape]) == ["Chef", "Baker"]
 
 
+def test_a_file_named_json_is_judged_as_json(tmp_path):
+    assert titles(tmp_path / "a.json", f"```json\n{json.dumps(ROWS, indent=1)}\n```\n") == ["Chef", "Baker"]
+    with pytest.raises(UserError, match="line 1 .* not valid JSON"):
+        titles(tmp_path / "a.json", f"// exported in May\n{json.dumps(ROWS)}")
+
+
 def test_nested_fields_have_dotted_names(tmp_path):
     rows = [{"job": {"title": "Chef", "duties": ["Cook", "Clean"]}}, {"job": None}]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")

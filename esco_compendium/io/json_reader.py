@@ -32,6 +32,7 @@ def _values(text: str) -> Iterator[Any]:
 
 def _documents(name: str, lines: Iterator[str]) -> Iterator[Any]:
     started = False
+    lines = ("\n" if line.startswith("```") else line for line in lines)
     for number, line in enumerate(lines, 1):
         try:
             try:
@@ -137,7 +138,9 @@ def read_json(
     name: str, lines: Callable[[], Iterator[str]], expected: Sequence[str], key: str | None = None
 ) -> Table:
     """`lines` starts the file afresh at each call, and `key` says where the rows are."""
-    first, *more = islice(_documents(name, lines()), 2)
+    if not (found := list(islice(_documents(name, lines()), 2))):
+        raise UserError(f"{name} is empty")
+    first, *more = found
     by_line = bool(more or {".jsonl", ".ndjson"} & set(Path(name.lower()).suffixes))
 
     def documents() -> Iterable[Any]:

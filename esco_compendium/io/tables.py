@@ -65,8 +65,9 @@ def parse_table(
     encoding = reading.encoding or detect_encoding(stream, name)
     lines = partial(text_lines, stream, encoding, name)
     suffix = Path(name.lower().removesuffix(".gz")).suffix
-    if start := JSON_START.match(text_head(stream, encoding)):
-        whole = suffix == ".json" or start[1][0] == "["  # one document, perhaps on one line
+    start = JSON_START.match(text_head(stream, encoding))
+    if start or (suffix in (".json", ".jsonl", ".ndjson") and not has_header(lines(), expected)):
+        whole = suffix == ".json" or (start and start[1][0] == "[")  # one document, perhaps on one line
         return read_json(name, partial(lines, sys.maxsize - 1) if whole else lines, expected, reading.sheet)
     if reading.sheet:
         raise UserError(f"{name} is neither a workbook nor JSON, so it has no sheet {reading.sheet!r}")
