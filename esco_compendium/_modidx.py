@@ -1795,6 +1795,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'esco_compendium/study/preflight.py'),
                                                  'esco_compendium.study.preflight._loadable': ( 'lib/study/preflight.html#_loadable',
                                                                                                 'esco_compendium/study/preflight.py'),
+                                                 'esco_compendium.study.preflight._model_labels': ( 'lib/study/preflight.html#_model_labels',
+                                                                                                    'esco_compendium/study/preflight.py'),
                                                  'esco_compendium.study.preflight._models': ( 'lib/study/preflight.html#_models',
                                                                                               'esco_compendium/study/preflight.py'),
                                                  'esco_compendium.study.preflight._postings': ( 'lib/study/preflight.html#_postings',

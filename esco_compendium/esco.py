@@ -61,7 +61,10 @@ class EscoFile:
 
     def read(self, *expected: str) -> Table:
         if not self.inside:
-            return read_table(self.path, *expected, reading=self.reading, as_list="headless")
+            try:
+                return read_table(self.path, *expected, reading=self.reading, as_list="headless")
+            except UserError as error:  # a taxonomy has its own flags
+                raise UserError(re.sub(r" --(?=encoding|sheet)", " --taxonomy-", str(error))) from error
         try:
             with zipfile.ZipFile(self.path) as archive:
                 content = io.BytesIO(archive.read(self.inside))
@@ -71,13 +74,9 @@ class EscoFile:
 
 # %% ../nbs/01b_esco.ipynb #3b968b04
 def _files(path: Path) -> list[EscoFile]:
-    if path.is_dir() and not partitions(path):
-        return [
-            m
-            for each in sorted(path.iterdir())
-            if each.suffix.lower() in (".csv", ".zip")
-            for m in _files(each)
-        ]
+    if path.is_dir():
+        found = [each for each in sorted(path.iterdir()) if each.suffix.lower() in (".csv", ".zip")]
+        return [file for each in found for file in _files(each)] or [EscoFile(path)] * bool(partitions(path))
     if not path.exists():
         raise UserError(f"no taxonomy at {path}; give a path or one of {', '.join(releases())}")
     if path.suffix.lower() != ".zip":

@@ -90,7 +90,12 @@ def _staged(folder: Path) -> Iterator[Path]:
         stage.mkdir(parents=True, exist_ok=True)
         for path in _stored_files(stage):
             path.unlink()
-        yield stage
+        try:
+            yield stage
+        except UserError:
+            if not ours:
+                shutil.rmtree(stage)
+            raise
         new = {path.name for path in _stored_files(stage)}
         for name in sorted(new, key=lambda name: name == "system.json"):
             with atomic(folder / name) as temporary:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def version_key() -> str:
     """A hash of the code, the settings and the extractors: equal on two machines with the same release."""
     shipped = [home() / "settings.ini", *sorted((home() / "data/extractors").glob("*.json"))]
-    return digest(code_digest("api.tasks"), [path.read_text("utf-8") for path in shipped])
+    return digest(code_digest("api.tasks", "members.families"), [path.read_text("utf-8") for path in shipped])
 
 
 @dataclass(frozen=True)

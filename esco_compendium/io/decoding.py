@@ -70,7 +70,7 @@ def detect_encoding(stream: IO[bytes], name: str) -> str:
         not line.isascii() and line.decode(errors="ignore").encode() == line for line in head.splitlines()
     ):
         return "utf-8"
-    say(f"{name} is not UTF-8; reading it as Windows-1252. If it is something else, give --encoding.")
+    say(f"{name} is not UTF-8; reading it as Windows-1252. If it is not, name its encoding.")
     return found
 
 # %% ../../nbs/lib/io/decoding.ipynb #600f0b99

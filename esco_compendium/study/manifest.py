@@ -94,7 +94,7 @@ def run_key(settings: Settings, around: object) -> str:
 
 def _own_files() -> list[str]:
     data = home() / "data"
-    shipped = ("sample", "members", "systems", "extractors", "index")
+    shipped = ("sample", "members", "systems", "extractors", "index", "labels")
     return [files_digest(data / folder for folder in shipped), *map(file_digest, sorted(data.glob("*.csv")))]
 
 

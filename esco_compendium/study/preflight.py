@@ -13,8 +13,10 @@ from pathlib import Path
 
 from ..encoders.base import model_file
 from ..io.sources import fetch, fetch_file
+from ..labels.files import FILES, labels_folder, stored_rows
 from ..members.corpus import public_sentences
 from ..occupations.vacancies import TitleSuite
+from .remembered import files_digest
 from ..suite import Suite
 from ..support.cache import digest, file_digest
 from ..support.errors import Unreachable, UserError, choose, optional, say
@@ -42,6 +44,7 @@ def _data(profile: Profile) -> Needs:
         **{name: partial(benchmark, name) for name in sets},
         f"{profile.titles} titles": lambda: digest(titles.fit.key, titles.report.key),
         **{name: partial(_checksum, find) for name, find in files.items()},
+        **({"model labels": _model_labels} if profile.model_labels else {}),
         "postings": partial(_postings, profile),
         **({profile.synthetic: synthetic} if profile.synthetic else {}),
     }
@@ -49,6 +52,14 @@ def _data(profile: Profile) -> Needs:
 
 def _checksum(find: Callable[[], Path]) -> str:
     return file_digest(find())
+
+
+def _model_labels() -> str:
+    """Their files, and the public ones whose sentences they point to."""
+    sources = {row["source"] for name in FILES for _, row in stored_rows(name) if "source" in row}
+    return digest(
+        files_digest([labels_folder()], "*.jsonl"), [file_digest(fetch(name)) for name in sorted(sources)]
+    )
 
 
 SIMULATED = "simulated"

@@ -60,7 +60,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(handle, "sha256").hexdigest()
 
 # %% ../../nbs/lib/support/cache.ipynb #1a0a2121
-_IMPORT = re.compile(r"^ *from (\.+|esco_compendium\.)([\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(r"^ *from (\.+|esco_compendium\.)(\w[\w.]*) import", re.MULTILINE)
 
 
 @cache
