@@ -34,13 +34,15 @@ def matches(taxonomy: "Taxonomy", query: str, top: int) -> list[tuple["Concept",
     forms = _forms(taxonomy)
     starts = taxonomy.name_starts
     scores = process.cdist([normalise(query)], forms, scorer=fuzz.ratio)[0]
-    scores += [100 * all(word in f" {form}" for word in wanted) for form in forms]
+    hits = np.array([all(word in f" {form}" for word in wanted) for form in forms])
+    scores += 200 * hits
+    least = 200 if hits.any() else 70
     scores[starts[:-1]] += 10
     best = np.maximum.reduceat(scores, starts[:-1])
     return [
         (taxonomy.concepts[c], taxonomy.names[starts[c] + scores[starts[c] : starts[c + 1]].argmax()])
         for c in best_first(best, top)
-        if best[c] >= 60
+        if best[c] >= least
     ]
 
 # %% ../nbs/lib/browsing.ipynb #56b8aceb

@@ -121,7 +121,7 @@ class Taxonomy:
         return bool(self.broader) and any(concept.essential for concept in self.concepts)
 
     def search(self, query: str, top: int = 10) -> "pd.DataFrame":
-        """Concepts whose names have these words, or look like them: `uri`, `label`, `matched`, `description`.
+        """Concepts whose names have these words, or nearly: `uri`, `label`, `matched`, `description`.
 
         Args:
             query: words or their beginnings. To search by meaning, use a ranker.

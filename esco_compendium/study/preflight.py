@@ -14,6 +14,7 @@ from pathlib import Path
 from ..encoders.base import model_file
 from ..io.sources import fetch, fetch_file
 from ..labels.files import FILES, labels_folder, stored_rows
+from ..labels.sets import has_model_labels
 from ..members.corpus import public_sentences
 from ..occupations.vacancies import TitleSuite
 from .remembered import files_digest
@@ -44,7 +45,7 @@ def _data(profile: Profile) -> Needs:
         **{name: partial(benchmark, name) for name in sets},
         f"{profile.titles} titles": lambda: digest(titles.fit.key, titles.report.key),
         **{name: partial(_checksum, find) for name, find in files.items()},
-        **({"model labels": _model_labels} if profile.model_labels else {}),
+        **({"model labels": _model_labels} if has_model_labels(profile) else {}),
         "postings": partial(_postings, profile),
         **({profile.synthetic: synthetic} if profile.synthetic else {}),
     }

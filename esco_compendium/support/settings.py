@@ -186,7 +186,6 @@ class Profile:
     tagger_titles: int = 24_000  # that a tagger is trained on
     known_value: float | None = None
     substitutes: Mapping[str, str] = field(default_factory=dict)
-    model_labels: bool = False  # whether the chapters on the model labels have the real sets that they need
 
 # %% ../../nbs/lib/support/settings.ipynb #a78780f3
 _READERS: dict[object, Callable[[str], object]] = {
@@ -216,17 +215,8 @@ def _section(parser: configparser.ConfigParser, name: str) -> dict[str, str]:
 def _sections(parser: configparser.ConfigParser, kind: str) -> dict[str, dict[str, str]]:
     return {n.split(".", 1)[1]: _section(parser, n) for n in parser.sections() if n.startswith(f"{kind}.")}
 
-# %% ../../nbs/lib/support/settings.ipynb #751fa69a
+# %% ../../nbs/lib/support/settings.ipynb #dab8f686
 _DEFAULT = re.compile(r"^(\[system\.|(?:like|system) *[=:] *)default\b", re.MULTILINE)
-
-
-class _Systems(dict[str, System]):
-    """Programs and settings files may call the deep system `default`, which is its released name."""
-
-    def __missing__(self, name: str) -> System:
-        if name != "default":
-            raise KeyError(name)
-        return self["deep"]
 
 # %% ../../nbs/lib/support/settings.ipynb #5cbfdf1b
 @dataclass(frozen=True)
@@ -247,11 +237,12 @@ class Settings:
             for path in [home() / "settings.ini", *([Path(overlay)] if overlay else [])]:
                 parser.read_string(_DEFAULT.sub(r"\1deep", path.read_text("utf-8-sig")), str(path))
             lines = {name: parse_line(line) for name, line in parser["encoders"].items()}
+            systems = {n: _typed(System, v) for n, v in _sections(parser, "system").items()}
             return cls(
                 project=dict(parser["project"]),
                 encoders={name: Checkpoint(head, **options) for name, (head, options) in lines.items()},
                 lanes=dict(parser["lanes"]),
-                systems=_Systems({n: _typed(System, v) for n, v in _sections(parser, "system").items()}),
+                systems=systems | {"default": systems["deep"]},
                 members={n: _typed(Recipe, v) for n, v in _sections(parser, "member").items()},
                 gates={n: _typed(Gate, v) for n, v in _sections(parser, "gate").items()},
                 profiles={
