@@ -25,8 +25,12 @@ class Override:
         self.taxonomy = taxonomy
         self._owners = cached_json("owners", key, build)
 
+    def owners(self, form: str) -> list[int]:
+        """The concepts that have a name, given in its normal form."""
+        return list(map(int, self._owners.get(form, "").split()))
+
     def matches(self, text: str) -> list[int]:
-        return list(map(int, self._owners.get(normalise(text), "").split()))
+        return self.owners(normalise(text))
 
     def __call__(self, texts: Sequence[str], scores: Floats) -> Floats:
         lifted = scores.copy()

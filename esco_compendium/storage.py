@@ -161,7 +161,9 @@ def _stored_settings(manifest: Mapping[str, Any], system: System, own: Mapping[s
             f"this system uses a lane of your own, {foreign[0]!r}; pass it as lanes={{{foreign[0]!r}: ...}}"
         )
     encoders = {role: Checkpoint(**values) for role, values in manifest["encoders"].items()}
-    return replace(Settings.load(), lanes=lines, encoders=encoders)
+    settings = Settings.load()
+    encoders.setdefault("minilm", settings.encoders["minilm"])
+    return replace(settings, lanes=lines, encoders=encoders)
 
 # %% ../nbs/07c_storage.ipynb #34b7b081
 def _member_folder(folder: Path, name: str, manifest: Mapping[str, Any]) -> Path:

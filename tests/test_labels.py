@@ -128,7 +128,12 @@ def test_no_training_text_repeats_a_reporting_text_or_shares_its_advert(full):
     reporting += [text for benchmark in (*full.report, *full.also_report) for text in benchmark.texts]
     judged = load_labels("judged_sentences")
     training = [each.text for each in (*judged, *load_labels("written_lines"))]
-    training += [sentence.text for each in load_labels("written_adverts") for sentence in split(each.text)]
+    training += [
+        sentence.text
+        for name in ("written_adverts", "written_passages")
+        for each in load_labels(name)
+        for sentence in split(each.text)
+    ]
     found = closest_similarity([*training, reporting[0].upper()], list(set(reporting)))
     assert found[-1] == 100 and [training[n] for n in np.flatnonzero(found[:-1])] == []
 

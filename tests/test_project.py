@@ -81,3 +81,18 @@ def test_links_in_the_manual_and_the_tour_lead_somewhere():
     for page in [ROOT / "README.md", ROOT / "nbs/index.ipynb", *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_no_gain_would_pass_at_zero_or_with_its_sign_reversed(tmp_path):
+    gains = expected().filter(regex="_gain$", axis=0)
+    assert len(gains) > 10 and (gains["tolerance"] < gains["value"]).all()
+    table = (ROOT / "data/results/06_priors.csv").read_text()
+    swapped = {
+        '"+ prior, inner folds"': "+ neighbour columns",
+        "+ neighbour columns": '"+ prior, inner folds"',
+    }
+    (tmp_path / "06_priors.csv").write_text(
+        re.sub("|".join(map(re.escape, swapped)), lambda m: swapped[m[0]], table)
+    )
+    with pytest.raises(Drift, match="prior_gain is -0.012"):
+        check_expected(tmp_path)

@@ -78,7 +78,7 @@ def test_rank_reproduces_the_published_headline(cli):
             scores[f"rp@{k}", task] = 100 * sum(hits) / len(hits)
     assert scores == pytest.approx({key: recorded[key] for key in scores}, abs=0.7)
     means = pd.Series(scores).groupby(level=0).mean()
-    assert means["rp@5"] >= 60 and means["rp@10"] >= 70
+    assert means["rp@5"] >= 65 and means["rp@10"] >= 75
 
 
 @pytest.mark.parametrize(

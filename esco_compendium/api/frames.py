@@ -25,7 +25,7 @@ from ..text.words import text_or_empty
 _RANKED: dict[str, type] = {"rank": int, "uri": str, "label": str, "score": float, "evidence": str}
 FIELDS: dict[str, dict[str, type]] = {  # of a result, by command
     "rank": _RANKED,
-    "extract": _RANKED | {"start": int, "end": int, "type": str, "group": str},
+    "extract": _RANKED | {"start": int, "end": int, "type": str, "group": str, "role": str},
     "occupation": _RANKED | {"isco": str, "code": str, "confidence": float},
     "title": {"title": str},
 }

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..encoders.loading import load_encoder
+from ..encoders.pupil import is_pupil
 from ..esco import default_skills, load_taxonomy
 from ..lanes.catalogue import Lanes
 from ..lanes.lexical import Lane
@@ -24,7 +25,7 @@ from ..taxonomy import Taxonomy
 # %% ../../nbs/lib/api/loading.ipynb #c10e7c07
 LABEL_FREE = "label-free"
 SHIPPED = {
-    "skill": {"fast": "fast", "default": "default", "best": "best"},
+    "skill": {name: name for name in ("fast", "default", "best", "stock", "static")},
     "occupation": {
         "fast": "occupation",
         "default": "occupation",
@@ -78,6 +79,8 @@ def load_engine(
     own: Mapping[str, Lane],
     kind: str = "skill",
 ) -> Engine:
+    if encoder and not is_pupil(encoder) and kind == "skill" and system in ("default", "best"):
+        system = "stock"  # the pupil's ranker fits no other encoder
     if system != LABEL_FREE:
         folder = _variant(system, kind, taxonomy)
         engine = load_system(folder, taxonomy, own, _read_member)
@@ -89,8 +92,8 @@ def load_engine(
         lanes = replace(engine.lanes, settings=with_encoder(engine.lanes.settings, encoder))
         same = (lanes.encoder(role).weights == weights for role, weights in fitted_with.items())
         called_alike = (
-            _manner(lanes.settings.encoders[r]) == _manner(c)
-            for r, c in engine.lanes.settings.encoders.items()
+            _manner(lanes.settings.encoders[r]) == _manner(engine.lanes.settings.encoders[r])
+            for r in fitted_with
         )
         if not engine.model or (all(called_alike) and all(same)):
             return replace(engine, lanes=lanes)
@@ -120,7 +123,7 @@ def find_taxonomy(
 
 def reads_with_stock(engine: Engine) -> bool:
     """Whether its encoder is the one that the shipped probabilities were calibrated for."""
-    stock = read_manifest(find_folder("default", "skill") / "complete")["encoder_weights"]
+    stock = read_manifest(find_folder("stock", "skill") / "complete")["encoder_weights"]
     return all(
         role in engine.lanes.settings.encoders and engine.lanes.encoder(role).weights == weights
         for role, weights in stock.items()

@@ -6,7 +6,7 @@
 __all__ = ['check_limits', 'ConceptRanker', 'SkillRanker']
 
 # %% ../../nbs/lib/api/rankers.ipynb #b8338ddb
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,6 +17,7 @@ import numpy as np
 from .frames import FIELDS, Texts, as_frame, as_rows
 from .loading import find_checkpoint, find_taxonomy, load_engine
 from ..io.rows import Answers, Result, Row, batches
+from ..labels.files import ASKED_FOR
 from ..lanes.lexical import Lane
 from ..support.arrays import Floats, best_first
 from ..support.errors import UserError, say
@@ -57,10 +58,11 @@ class ConceptRanker:
         language: str | None = None,
         lanes: Mapping[str, Lane] | None = None,
     ) -> Self:
-        """Load a system. The first call downloads a 90 MB model and indexes the taxonomy.
+        """Load a system. The first call downloads ESCO; another taxonomy is indexed with a 90 MB model.
 
         Args:
-            system: `"default"`, `"fast"`, `"best"`, `"label-free"`, or a folder that `fit` wrote.
+            system: `"default"`, `"fast"`, `"best"`, `"stock"`, `"label-free"`, or a folder that `fit`
+                wrote.
             taxonomy: a release's name, a path or a `Taxonomy`. The default is the one stored with the system,
                 or else ESCO 1.1.0.
             encoder: a sentence-transformers name or folder, in place of the one that the system names.
@@ -139,6 +141,7 @@ class SkillRanker(ConceptRanker):
         top: int | None = None,
         *,
         column: Hashable | None = None,
+        roles: Collection[str] = ASKED_FOR,
     ) -> "Extraction":
         """Find the skills that whole adverts ask for, in plain text or HTML.
 
@@ -147,14 +150,16 @@ class SkillRanker(ConceptRanker):
             threshold: the least probability. The default gave the best F1 on the fitting sets.
             top: at most so many skills for each advert.
             column: a `DataFrame`'s column of adverts.
+            roles: which to return, of `"required"`, `"desirable"`, `"qualification"` (the subject of a degree
+                or certificate), `"negated"` and `"context"` (a perk, or someone else's work).
 
         Returns:
-            As `rank`, with `start`, `end`, `type` and `group`; `score` is a probability. An advert without
-            skills keeps one row, with empty fields.
+            As `rank`, with `start`, `end`, `type`, `group` and `role`; `score` is a probability. An advert
+            without skills keeps one row, with empty fields.
         """
         from esco_compendium.api.highlight import Extraction
 
-        answers = self.answer_adverts(as_rows(adverts, column), threshold, top)
+        answers = self.answer_adverts(as_rows(adverts, column), threshold, top, roles)
         return Extraction(as_frame(answers, FIELDS["extract"], adverts))
 
     def answer(self, rows: Iterable[Row], top: int = 10) -> Answers:
@@ -167,12 +172,17 @@ class SkillRanker(ConceptRanker):
             yield from ((row, found.get(row.readable, [])) for row in batch)
 
     def answer_adverts(
-        self, rows: Iterable[Row], threshold: float | None = None, top: int | None = None
+        self,
+        rows: Iterable[Row],
+        threshold: float | None = None,
+        top: int | None = None,
+        roles: Collection[str] = ASKED_FOR,
     ) -> Answers:
         check_limits(top, threshold)
+        roles = self.reader.checked(roles)
         for batch in batches(rows, most_rows=512):
             self._watch_language(batch)
-            found = self.reader.skills([row.readable for row in batch], threshold)
+            found = self.reader.skills([row.readable for row in batch], threshold, roles)
             yield from ((row, results[:top]) for row, results in zip(batch, found, strict=True))
 
     @cached_property

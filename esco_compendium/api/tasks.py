@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Self
 
 from .frames import FIELDS
 from ..io.rows import TITLE_COLUMNS, Answers, Layout, Row
+from ..labels.files import ASKED_FOR
 from ..support.cache import code_digest, digest
 from ..support.errors import choose
 from ..support.settings import home
@@ -40,19 +41,22 @@ class Job:
     language: str | None = None
     top: int | None = None
     threshold: float | None = None
+    roles: tuple[str, ...] = ()  # of `extract`; none means those that are asked for
 
     def __post_init__(self) -> None:
         choose("task", self.task, TASKS)
 
     @classmethod
     def of(cls, task: str, options: Namespace) -> Self:
-        return cls(task, **{f.name: getattr(options, f.name) for f in fields(cls)[1:] if f.name in options})
+        given = {f.name: getattr(options, f.name) for f in fields(cls)[1:] if f.name in options}
+        given["roles"] = tuple(given.get("roles", ()))
+        return cls(task, **given)
 
     @property
     def key(self) -> str:
         """Changes with the options, the code, the shipped weights, and any file that the options name."""
         places = [Path(name) for name in (self.system, self.taxonomy, self.encoder) if name]
-        places += [home() / "data" / shipped for shipped in ("systems", "extractors", "members")]
+        places += [home() / "data" / shipped for shipped in ("systems", "extractors", "members", "encoders")]
         files = [
             file for place in places for file in (sorted(place.rglob("*")) if place.is_dir() else [place])
         ]
@@ -74,7 +78,9 @@ def _rank(job: Job) -> Worker:
 
 
 def _extract(job: Job) -> Worker:
-    return partial(_skill_ranker(job).answer_adverts, threshold=job.threshold, top=job.top)
+    return partial(
+        _skill_ranker(job).answer_adverts, threshold=job.threshold, top=job.top, roles=job.roles or ASKED_FOR
+    )
 
 
 def _occupation(job: Job) -> Worker:

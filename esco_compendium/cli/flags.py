@@ -18,7 +18,7 @@ from ..support.errors import UserError
 # %% ../../nbs/lib/cli/flags.ipynb #e9ebcb5b
 Add = Callable[..., object]  # a parser's `add_argument`
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
-SKILL_SYSTEMS = "fast, default, best, label-free"
+SKILL_SYSTEMS = "fast, default, best, stock, label-free"
 OCCUPATION_SYSTEMS = "default, fitted"
 
 

@@ -58,6 +58,12 @@ def add_extract_flags(add: Add) -> None:
     _add_shared(add)
     add("--top", type=count, metavar="K", help="at most so many skills for each advert")
     add("--threshold", type=probability, metavar="P", help="the least probability (default: the best for F1)")
+    add(
+        "--roles",
+        **MANY,
+        metavar="ROLE",
+        help="of required, desirable, qualification, negated and context (default: the first three)",
+    )
     add_model(add, SKILL_SYSTEMS)
 
 
@@ -98,7 +104,7 @@ def _layout(options: Namespace, task: "Task") -> "Layout":
     description = getattr(options, "description_column", None)
     if description and not options.input:
         raise UserError("--description-column needs --input")
-    if clash := {"id", "text", "results", *task.fields} & set(options.keep):
+    if clash := {"id", "text", "results", *task.fields} - {"role"} & set(options.keep):
         raise UserError(
             f"the results have their own column {min(clash)!r}; keep yours as --keep {min(clash).upper()}"
         )
@@ -127,17 +133,18 @@ def run(options: Namespace) -> None:
     layout = _layout(options, task)
     write = WRITERS[choose_format(options.format, options.output)]
     given = (Row(number, Row(number, text).readable) for number, text in enumerate(options.text, 1))
+    names = {name: f"skill_{name}" if name in options.keep else name for name in task.fields}
     columns = {
         "id": str if options.id_column else int,
         "text": str,
         **dict.fromkeys(options.keep, str),
-        **task.fields,
+        **{names[name]: kind for name, kind in task.fields.items()},
     }
     with (
         read_rows(options.input, layout) if options.input else nullcontext(given) as rows,
         jobs.run(job, rows, options.output, options.scheduler) as answers,
         open_output(options.output) as stream,
     ):
-        write(
-            jobs.with_progress(answers) if options.input and not stream.isatty() else answers, columns, stream
-        )
+        shown = jobs.with_progress(answers) if options.input and not stream.isatty() else answers
+        renamed = ((row, [{names[k]: v for k, v in each.items()} for each in own]) for row, own in shown)
+        write(renamed, columns, stream)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .base import Encoder
 from .onnx_model import OnnxEncoder
+from .pupil import Pupil, is_pupil
 from .torch_model import TorchEncoder
 from ..support.settings import Checkpoint
 
@@ -18,6 +19,8 @@ from ..support.settings import Checkpoint
 @cache
 def load_encoder(checkpoint: Checkpoint) -> Encoder:
     """ONNX Runtime for a checkpoint with an ONNX copy or a folder that holds only one; torch otherwise."""
+    if is_pupil(checkpoint):
+        return Pupil(checkpoint)
     folder = Path(checkpoint.name)
     only_onnx = (folder / "onnx" / "model.onnx").is_file() and not (folder / "modules.json").is_file()
     return OnnxEncoder(checkpoint) if checkpoint.onnx or only_onnx else TorchEncoder(checkpoint)

@@ -28,6 +28,7 @@ FILES = (
     "judged_sentences",
     "written_lines",
     "written_adverts",
+    "written_passages",
     "trade_sentences",
     "trade_adverts",
     "judged_public",
@@ -150,8 +151,8 @@ def load_labels(
     """One of the project's model-labelled files, with its texts. Those of others are downloaded if need be.
 
     Args:
-        name: `"judged_sentences"`, `"written_lines"`, `"written_adverts"`, `"trade_sentences"`,
-            `"trade_adverts"`, `"judged_public"` or `"second_judgements"`.
+        name: `"judged_sentences"`, `"written_lines"`, `"written_adverts"`, `"written_passages"`,
+            `"trade_sentences"`, `"trade_adverts"`, `"judged_public"` or `"second_judgements"`.
         taxonomy: in place of ESCO 1.1.0. It must have every skill that the file names.
         folder: in place of the package's own.
 

@@ -25,6 +25,7 @@ MODEL_SETS: dict[str, tuple[str, str | None, Role]] = {
     "judged_sentences": ("judged_sentences", None, "fit"),
     "written_lines": ("written_lines", None, "fit"),
     "written_adverts": ("written_adverts", None, "fit"),
+    "written_passages": ("written_passages", None, "fit"),
     "trade_invented_develop": ("trade_sentences", "invented_develop", "develop"),
     "trade_real_develop": ("trade_sentences", "real_develop", "develop"),
     "trade_adverts_develop": ("trade_adverts", "develop", "develop"),
@@ -43,7 +44,7 @@ def _asked(needs: Iterable[Need]) -> dict[str, int]:
 
 
 def _graded_texts(each: LabelledText) -> Iterator[tuple[str, str, Mapping[str, int]]]:
-    if not each.title:
+    if not any(need.span for need in each.needs):
         yield each.id, each.text, each.grades or dict.fromkeys(each.harmless, 2) | _asked(each.needs)
         return
     for number, sentence in enumerate(split(each.text), 1):

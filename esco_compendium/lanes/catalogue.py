@@ -27,6 +27,7 @@ from esco_compendium.lanes.dense import (
     TokenWindows,
 )
 from .lexical import BM25, Coverage, Fuzzy, Lane, TfIdf
+from .taught import TaughtWindows
 from .voting import Fact, Votes, Whitened, WordVotes
 from ..support.arrays import slices
 from ..support.cache import code_digest, digest
@@ -47,6 +48,7 @@ KINDS: dict[str, Callable[..., Lane]] = {
     "cosine": Cosine,
     "attention": Attention,
     "token_windows": TokenWindows,
+    "taught_windows": TaughtWindows,
     "static_windows": StaticWindows,
     "known_windows": KnownWindows,
     "phrases": Phrases,

@@ -50,7 +50,7 @@ CONTESTANTS = {
         for task, method in (("rank", "answer"), ("extract", "answer_adverts"))
         if f"{name} {task}" != "best extract"
     },
-    "the encoder alone": _OURS.format("SkillRanker.load().engine.lanes.encoder('minilm')")
+    "the encoder alone": _OURS.format("SkillRanker.load().engine.lanes.encoder('pupil')")
     + "answer = lambda ts: len(r.encode(ts))",
     **{
         f"{name} occupation": _OURS.format(f"OccupationRanker.load({name!r})") + _URIS.format("answer")
@@ -142,7 +142,7 @@ def memory(suite: Suite, folder: Path) -> pd.DataFrame:
     """Peak memory, on Linux, over files of distinct rows made from the fitting sentences."""
     sentences = [" ".join(text.split()) for b in suite.fit for text in b.texts]
     rows = {}
-    for system, size in (("fast", 10_000), ("fast", 100_000), ("default", 10_000)):
+    for system, size in (("default", 10_000), ("default", 100_000)):
         inform(f"Measuring {system} on {size:,} rows")
         (folder / "in.txt").write_text(
             "".join(f"{sentences[n % len(sentences)]} ref{n}\n" for n in range(size)), "utf-8"

@@ -8,6 +8,7 @@ __all__ = ['HEADLINE', 'expected', 'look_up', 'check_expected', 'quoted', 'write
 # %% ../../nbs/lib/study/expected.ipynb #62d5aa06
 import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -26,13 +27,18 @@ def look_up(results: Path, table: str, row: str, column: str) -> float:
     return float(rows[(rows.iloc[:, : len(labels)].astype(str) == labels).all(axis=1)][column].mean())
 
 # %% ../../nbs/lib/study/expected.ipynb #7aba491a
+def _measured(results: Path, own: "pd.Series[Any]") -> float:
+    values = [look_up(results, own["table"], row, own["column"]) for row in own[["row", "less"]].dropna()]
+    return values[0] - sum(values[1:])
+
+
 def check_expected(results: Path) -> int:
     """Compare the tables that a folder holds with what is expected of them, and count the values."""
     values = expected().loc[lambda rows: [(results / f"{table}.csv").exists() for table in rows["table"]]]
     faults = [
         f"{name} is {measured:g}, not {own['value']:g} within {own['tolerance']:g}"
         for name, own in values.iterrows()
-        for measured in [look_up(results, own["table"], own["row"], own["column"])]
+        for measured in [_measured(results, own)]
         if not abs(measured - own["value"]) <= own["tolerance"]
     ]
     if faults:
@@ -49,7 +55,7 @@ HEADLINE = """\
 | --- | --- | --- |
 | Skill ranking, mean RP@5 on TECH, HOUSE and TECHWOLF | `best` {best_rp5:.1f}, `default` {default_rp5:.1f}, \
 `fast` {fast_rp5:.1f}; with no labels {label_free_rp5:.1f} | 59.1 (IReRa) |
-| Skill extraction, mean F1 on the same | `default` {default_f1:.2f}, `fast` {fast_f1:.2f} | |
+| Skill extraction, mean F1 on the same | `default` {default_f1:.2f} | |
 | Occupations, MRR on JobBERT | zero-shot {zero_shot_mrr:.3f}, fitted {fitted_mrr:.3f} \
 | 0.393 (UWE, zero-shot) |
 """

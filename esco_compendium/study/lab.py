@@ -40,6 +40,7 @@ class Lab:
     pool: str = "skills"
     metric: str = "ndcg@100"
     members: Members | None = None
+    gate: str = ""  # in place of the profile's
 
     @cached_property
     def slots(self) -> Slots:
@@ -76,7 +77,7 @@ class Lab:
             name,
             {label: self.configuration(system) for label, system in systems.items()},
             incumbent=next(iter(systems)),
-            gate=study.gate,
+            gate=study.settings.gates[self.gate] if self.gate else study.gate,
             data=f"{self.design} {self.metric} on {self.data}",
             seeds=range(seeds),
             confirmation=range(seeds, 2 * seeds),

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from ..encoders.base import model_file
+from ..encoders.pupil import is_pupil
 from ..io.sources import fetch, fetch_file
 from ..labels.files import FILES, labels_folder, stored_rows
 from ..labels.sets import has_model_labels
@@ -21,7 +22,7 @@ from .remembered import files_digest
 from ..suite import Suite
 from ..support.cache import digest, file_digest
 from ..support.errors import Unreachable, UserError, choose, optional, say
-from ..support.settings import Checkpoint, Profile, Recipe, Settings, parse_line
+from ..support.settings import Checkpoint, Profile, Recipe, Settings, home, parse_line
 from ..titles.tree import posting_files
 
 Needs = Mapping[str, Callable[[], str]]  # each gives a fingerprint, or raises a UserError
@@ -113,11 +114,12 @@ def _models(settings: Settings, profile: Profile) -> Needs:
 
     roles = [parse_line(line)[1].get("encoder") for line in settings.lanes.values()]
     trained = "minilm", "small_causal", *(recipe.model for recipe in _recipes(settings, profile))
-    served = [named(role) for role in roles if role]
+    served = [named(role) for role in roles if role and not is_pupil(named(role))]
     by_torch = [*map(named, trained), *(each for each in served if not each.onnx)]
     return {
         **{each.name: partial(_loadable, each.name, each.own_revision) for each in by_torch},
         **{each.onnx: partial(_revision, each.onnx, each.revision) for each in served if each.onnx},
+        "the pupil": lambda: files_digest([home() / "data/encoders"]),
     }
 
 # %% ../../nbs/lib/study/preflight.ipynb #88b17f8b
