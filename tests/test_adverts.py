@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from esco_compendium import SkillRanker, UserError
 from esco_compendium.adverts.extraction import named_in
 from esco_compendium.adverts.fitting import Labelled, Lessons, f1_by_task, tallies
+from esco_compendium.labels.files import MENTION_ROLES
 from esco_compendium.taxonomy import Concept, Taxonomy
 from esco_compendium.text.language import seems_foreign
 from esco_compendium.text.sentences import split
@@ -95,7 +96,7 @@ def test_it_abstains_and_a_threshold_moves_that(ranker):
     adverts = pd.Series(["We offer a pension and free parking.", None], ["a", "b"])
     table = ranker.extract(adverts)
     assert list(table["id"]) == ["a", "b"] and table["label"].isna().all()
-    assert ranker.extract(adverts, threshold=0, top=3)["label"].count() == 3
+    assert ranker.extract(adverts, threshold=0, top=3, roles=MENTION_ROLES)["label"].count() == 3
     with pytest.raises(UserError, match="from 0 to 1"):
         ranker.extract("Weld", threshold=30)
 

@@ -20,7 +20,7 @@ def in_a_new_process(*arguments, stdin=""):
 
 def test_rank_reads_standard_input_and_serves_without_torch():
     out, imported = in_a_new_process(
-        "rank", "--input", "-", "--format", "jsonl", "--top", "2", *SAMPLE, stdin="Weld tanks\n\nc#\n"
+        "rank", "--input", "-", "--format", "jsonl", "--top", "2", *SAMPLE, stdin="Weld steel tanks\n\nc#\n"
     )
     first, empty, last = map(json.loads, out.splitlines())
     assert list(first) == ["id", "text", "results"] and empty == {"id": 2, "text": "", "results": []}
@@ -41,8 +41,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_default_format_is_a_table(cli):
-    lines = cli("rank", "Weld tanks", " ", "--top", "1", *SAMPLE).out.splitlines()
-    assert lines[0] == "[1] Weld tanks" and lines[1].split() == ["rank", "label", "score", "evidence"]
+    lines = cli("rank", "Weld steel tanks", " ", "--top", "1", *SAMPLE).out.splitlines()
+    assert lines[0] == "[1] Weld steel tanks" and lines[1].split() == ["rank", "label", "score", "evidence"]
     assert "weld metal" in lines[2] and lines[-1] == "(no results)"
 
 

@@ -87,7 +87,7 @@ def test_stored_vectors_encode_only_what_is_new_or_damaged(onnx, empty_cache, mo
     assert asked == [["cook", "weld"], ["sing"], ["cook", "weld"]]
 
 
-def test_an_unreachable_model_gets_one_line(tmp_path):
+def test_an_unreachable_model_gets_one_line(tmp_path, empty_cache):
     code = "from esco_compendium.cli.main import main\n"
     code += "raise SystemExit(main(['rank', 'weld', '--taxonomy', 'sample']))"
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}

@@ -113,5 +113,10 @@ def test_the_projects_own_ledger_keeps_its_rules():
     assert len({(e.body["key"], e.body["seed"]) for e in results}) == len(results)
     assert [entry.time for entry in entries] == sorted(entry.time for entry in entries)
     quotas = {entry.body["pool"]: entry.body["slots"] for entry in entries if entry.kind == "quota"}
-    assert quotas == {"skills": 20, "occupations": 10}
+    assert quotas == {
+        "skills": 20,
+        "occupations": 10,
+        "skills, second pool": 10,
+        "occupations, second pool": 8,
+    }
     assert "/work/" not in json.dumps([entry.body for entry in entries])

@@ -100,6 +100,8 @@ def ranker(real_data):
         ("Desirable:\n- Spanish\n- Welding", "Spanish", "desirable"),
         ("You hold a degree in chemistry.", "chemistry", "qualification"),
         ("You need not know any PHP.", "PHP", "negated"),
+        ("Web Developer\n- PHP is not needed", "PHP", "negated"),
+        ("Requirements:\n- Spanish is a plus", "Spanish", "desirable"),
         ("What we offer:\n- Free French lessons\n- A pension", "French", "context"),
     ],
 )
@@ -135,3 +137,35 @@ def test_kinds_of_text_that_went_wrong(ranker, case):
     assert "first" not in case or found[0] == case["first"]
     assert "once" not in case or found.count(case["once"]) == 1
     assert "any_in_top5" not in case or set(case["any_in_top5"]) & set(found[:5])
+
+
+@pytest.mark.parametrize(
+    "system",
+    ["stock", pytest.param("default", marks=pytest.mark.xfail(reason="takes TIG welding", strict=True))],
+)
+def test_the_general_skill_comes_before_the_special_one(system):
+    assert SkillRanker.load(system, "sample").rank("Weld tanks")["label"][0] == "weld metal"
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Acme Ltd\n",
+        "Chef de Partie\n- ",
+        "<h1>Yard Hand</h1><li>",
+        "Northgate Foods\n\n- ",
+        "<p>Great pay and pension.</p><li>",
+        "About us\nWe are a wholesaler.\n",
+        "About us:\nWe are a wholesaler. ",
+        "Benefits:\n- Pension\n",
+    ],
+)
+def test_a_duty_is_not_lost_to_what_stands_above_it(ranker, above):
+    assert "operate forklift" in set(ranker.extract(f"{above}Drive a forklift.")["label"])
+
+
+@pytest.mark.parametrize(
+    "text", ["Experience in R&D", "R & D engineer wanted", "Knows the R-value of insulation"]
+)
+def test_a_letter_of_another_word_is_no_name(ranker, text):
+    assert "R" not in set(ranker.extract(text, threshold=0.01)["label"])

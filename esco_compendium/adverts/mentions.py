@@ -15,7 +15,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from .quotes import Quote, quotes_in, short_label
+from .quotes import Quote, lettered, quotes_in, short_label
 from ..labels.files import ASKED_FOR
 from ..lanes.taught import TaughtWindows
 from ..pool import build_pool
@@ -99,6 +99,7 @@ def sightings(engine: Engine, texts: Sequence[str]) -> list[Sighting]:
     quotes = [quotes_in(text, engine.override) for text in texts]
     priority = scores.copy()
     for row, own in zip(priority, quotes, strict=True):
+        row[[concept for concept in lettered(engine.taxonomy) if concept not in own]] -= 1000
         row[[concept for concept, quote in own.items() if quote.preferred]] += 1000
     chosen = best_first(priority, MOST_CANDIDATES)
     concepts = pick(chosen, best_first(pick(scores, chosen)))
@@ -128,7 +129,7 @@ def heading_odds(engine: Engine, headings: Sequence[str], weights: Floats) -> li
     distinct = list(dict.fromkeys(headings))
     pairs = zip(distinct, evidence_lane(engine).encoder.queries(distinct), strict=True)
     odds = {text: bool(text) * (encoded.pooled @ weights[:-1] + weights[-1]) for text, encoded in pairs}
-    return [odds[text] for text in headings]
+    return [np.maximum(odds[text] - odds[text][0], 0) for text in headings]
 
 
 def with_roles(seen: Sequence[Sighting], headings: Sequence[Floats]) -> tuple[Ints, dict[str, Floats]]:

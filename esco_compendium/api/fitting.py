@@ -52,7 +52,10 @@ def fit_benchmark(
     lanes = Lanes(taxonomy, settings)
     for_skills = kind == "skill"
     system = (
-        system_variant(settings.systems["shipped" if encoder else "taught"], variant_for(taxonomy))
+        system_variant(
+            settings.systems["shipped" if encoder else "taught"].but(prior="inner-folds"),
+            variant_for(taxonomy),
+        )
         if for_skills
         else settings.systems["occupation_fitted"]
     )

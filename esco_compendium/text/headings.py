@@ -45,6 +45,8 @@ def _heads(line: _Line, following: Sequence[_Line]) -> bool:
         return False
     if text.endswith(":") or line.plain.text.lstrip().startswith("#") or HEADING.fullmatch(text):
         return True
+    if text.endswith((".", "!")):
+        return False
     (after,) = following
     if after.bullet:
         return len(text.split()) <= 12
@@ -53,19 +55,21 @@ def _heads(line: _Line, following: Sequence[_Line]) -> bool:
 
 
 def under_headings(text: str, names: Collection[str] = ()) -> list[tuple[Traced, str]]:
-    """A heading holds until the next one, or until a paragraph of prose that does not follow it at once."""
+    """A heading governs a list, or one sentence of prose. Later sentences speak for themselves."""
     lines = list(_lines(mended(text, names)))
     found = []
     heading = ""
-    fresh = False  # whether the line before was a heading
+    before: _Line | None = None  # the line before, unless that was the heading
     for number, line in enumerate(lines):
         heads = _heads(line, lines[number + 1 : number + 2])
-        prose = line.opens and not line.bullet and len(line.plain.text.split()) > 12
-        heading = "" if (heads or prose) and not fresh else heading
+        prose = not line.bullet and line.plain.text.rstrip().endswith((".", "!"))
+        if before and (heads or prose or before.bullet > line.bullet):
+            heading = ""
         inline = HEADING.match(line.plain.text)
         own = inline[0].strip(_FRAME) if inline and not heads else heading
-        found += [(sentence, own) for sentence in sentences_of(line.plain)]
+        sentences = enumerate(sentences_of(line.plain))
+        found += [(sentence, "" if prose and place else own) for place, sentence in sentences]
+        before = None if heads else line
         if heads:
-            heading = f"{heading} {line.plain.text.strip(_FRAME)}"[-LONGEST_HEADING:].strip()
-        fresh = heads
+            heading = line.plain.text.strip(_FRAME)[-LONGEST_HEADING:]
     return found

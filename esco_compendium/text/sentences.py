@@ -67,7 +67,7 @@ def _pieces(sentence: Traced) -> Iterator[Traced]:
 
 
 def _unglued(run: str, names: Collection[str]) -> list[str]:
-    parts = re.split(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", run)
+    parts = re.split(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2}|We$)", run)
     words: list[str] = []
     while parts:
         size = next((n for n in (3, 2) if "".join(parts[:n]) in names), 1)
