@@ -19,7 +19,7 @@ from pathlib import Path, PurePosixPath
 
 from .io.parquet_reader import partitions
 from .io.records import Reading, Table, as_lines
-from .io.sources import fetch_source, sources
+from .io.sources import fetch, sources
 from .io.tables import PLAINLY, parse_table, read_table
 from .support.cache import cached_json, code_digest, digest, file_digest
 from .support.errors import Unreachable, UserError, choose, say
@@ -224,7 +224,27 @@ def read_nesta(wheel: Path) -> Taxonomy:
 
 # %% ../nbs/01b_esco.ipynb #fde3384a
 def releases() -> list[str]:
-    return ["sample", *(name for name in sources() if name.startswith("esco-"))]
+    return ["sample", *(name for name in sources() if name.startswith("esco-") and not name.endswith("-de"))]
+
+
+def _fetched(release: str, language: str) -> list[Path]:
+    """A release's files in one language. 1.0.8 has two for each of 26."""
+    files = {file.path: EscoFile(Path(file.path)).stem_and_language[1] for file in sources()[release].files}
+    if spoken := set(files.values()) - {""}:
+        choose("language", language, dict.fromkeys(sorted(spoken)))
+    return [fetch(path) for path, own in files.items() if own in ("", language)]
+
+
+def _in_german(english: Taxonomy) -> Taxonomy:
+    """The extract has no alternative labels, and the groups stay in English."""
+    rows = _links(
+        EscoFile(fetch("esco-1.1.0-de/skills.csv")), "concept_uri", "preferred_label", "description"
+    )
+    own = {uri: (tidy(label), tidy(description)) for uri, label, description in rows}
+    concepts = [
+        replace(c, label=own[c.uri][0], aliases=(), description=own[c.uri][1]) for c in english.concepts
+    ]
+    return replace(english, concepts=concepts, language="de").knowing(digest(english.key, own))
 
 
 def has_occupations(source: str | Path) -> bool:
@@ -276,11 +296,13 @@ def load_taxonomy(
         )
     for role in columns or ():
         choose("role of a column", role, ROLES)
+    if (source, kind, language) == ("esco-1.1.0", "skill", "de"):
+        return _in_german(load_taxonomy(source))
     name = Path(source).resolve().name
     paths = (
         [home() / "data/sample/esco"]
         if source == "sample"
-        else fetch_source(name)
+        else _fetched(name, language or "en")
         if source in releases()
         else [Path(source)]
     )

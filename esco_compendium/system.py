@@ -19,7 +19,7 @@ import numpy as np
 
 from .benchmarks import Benchmark, require_fit
 from .fusion import ranks_of, z_scores
-from .lanes.catalogue import Lanes, Memory
+from .lanes.catalogue import Lanes, Memory, named_by_memory
 from .lanes.dense import PartsLane, StaticWindows
 from .override import Override
 from .pool import Pool, as_read, build_pool, join_pools
@@ -132,6 +132,11 @@ class Engine:
 
     @cached_property
     def override(self) -> Override:
+        """Beside everyday titles, only a label overrules: "shift manager" is ESCO's name for a refinery's."""
+        if self.system.titles and any(
+            self.lanes.options(name).get("over") == "everyday" for name in self.system.base
+        ):
+            return Override(named_by_memory(self.taxonomy, ()))
         return Override(self.taxonomy)
 
     def finish(self, texts: Sequence[str], pool: Pool) -> Floats:

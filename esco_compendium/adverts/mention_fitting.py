@@ -158,7 +158,6 @@ class Exercises:
 TREES = {
     "objective": "binary",
     "learning_rate": 0.06,
-    "num_leaves": 15,
     "min_data_in_leaf": 40,
     "lambda_l2": 10,
 }
@@ -169,10 +168,12 @@ TREES |= {
     "force_col_wise": True,
     "verbosity": -1,
 }
-RISING = ("score", "window", "lead", "sure", "label_quoted", "name_quoted", "quoted_share", "graded")
+RISING = ("term", "score", "window", "lead", "sure", "label_quoted", "name_quoted", "quoted_share", "graded")
 
 
-def fit_mention_trees(exercises: Exercises, without: Sequence[str] = (), seed: int = 0) -> Trees:
+def fit_mention_trees(
+    exercises: Exercises, without: Sequence[str] = (), seed: int = 0, leaves: int = 15
+) -> Trees:
     roles, columns = with_roles(exercises.seen, exercises.headings)
     names = [name for name in columns if name not in without]
     matrix = np.stack([columns[name] for name in names], axis=-1)
@@ -186,7 +187,7 @@ def fit_mention_trees(exercises: Exercises, without: Sequence[str] = (), seed: i
         rows, np.concatenate([very[asked], implied[graded]]), feature_name=[*names, "graded"]
     )
     slopes = [int(name in RISING) - (name == "outquoted") for name in (*names, "graded")]
-    options = TREES | {"seed": seed, "monotone_constraints": slopes}
+    options = TREES | {"seed": seed, "num_leaves": leaves, "monotone_constraints": slopes}
     return Trees(lightgbm.train(options, data, 200).model_to_string())
 
 
@@ -226,14 +227,17 @@ def whole_advert_curve(exercises: Exercises, chances: Floats) -> pd.DataFrame:
     return pd.DataFrame([scores(least) for least in THRESHOLDS], THRESHOLDS)
 
 
-def fold_trees(exercises: Exercises, without: Sequence[str] = (), seed: int = 0) -> list[Trees]:
+def fold_trees(
+    exercises: Exercises, without: Sequence[str] = (), seed: int = 0, leaves: int = 15
+) -> list[Trees]:
     others = (exercises.where(exercises.folds != fold) for fold in np.unique(exercises.folds))
-    return [fit_mention_trees(each, without, seed) for each in others]
+    return [fit_mention_trees(each, without, seed, leaves) for each in others]
 
 
-def fit_finder(exercises: Exercises, most_overlap: float, without: Sequence[str] = ()) -> MentionFinder:
-    chances = judged_out_of_fold(exercises, fold_trees(exercises, without), most_overlap)
+def fit_finder(
+    exercises: Exercises, most_overlap: float, without: Sequence[str] = (), leaves: int = 15
+) -> MentionFinder:
+    chances = judged_out_of_fold(exercises, fold_trees(exercises, without, leaves=leaves), most_overlap)
     threshold = best_threshold(whole_advert_curve(exercises, chances)["F1"])
-    return MentionFinder(
-        fit_mention_trees(exercises, without), threshold, most_overlap, exercises.heading_weights
-    )
+    trees = fit_mention_trees(exercises, without, leaves=leaves)
+    return MentionFinder(trees, threshold, most_overlap, exercises.heading_weights)

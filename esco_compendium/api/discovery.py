@@ -7,7 +7,7 @@ __all__ = ['LEAST_RATIO', 'discover']
 
 # %% ../../nbs/lib/api/discovery.ipynb #60004404
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -20,7 +20,7 @@ from .rankers import check_limits
 from ..io.records import Reading
 from ..io.rows import TITLE_COLUMNS, Layout, Row
 from ..support.errors import say
-from ..text.titles import job_title
+from ..text.titles import job_title, rule_title
 from ..text.words import normalise, text_or_empty, tidy
 from ..titles.tree import Posting, TitleTree, stretches
 
@@ -39,11 +39,13 @@ class _Usage:
     examples: dict[str, str] = field(default_factory=dict)  # by employer
 
 
-def _usages(postings: Iterable[Posting]) -> tuple[dict[str, _Usage], TitleTree]:
+def _usages(postings: Iterable[Posting], language: str) -> tuple[dict[str, _Usage], TitleTree]:
     usages = defaultdict[str, _Usage](_Usage)
     pairs = set[Posting]()
     for number, (written, employer) in enumerate(postings):
-        if form := normalise(title := job_title(written)):
+        if form := normalise(
+            title := rule_title(written) if language == "en" else job_title(written, language)
+        ):
             # A posting with no employer stands for itself.
             usage = usages[form]
             employer = normalise(employer) or f"#{number}"
@@ -89,6 +91,12 @@ def _postings(rows: Iterable[Row]) -> Iterator[Posting]:
         yield Posting(row.text, row.context)
     if named[False]:
         say(f"{named[False]:,} rows name no employer (--employer-column), so each counts as one of its own.")
+
+
+def _watched(ranker: OccupationRanker, pairs: Iterable[Sequence[str]]) -> Iterator[Sequence[str]]:
+    for number, pair in enumerate(pairs, 1):
+        ranker.watch([(number, text_or_empty(pair[0], "a title"))] if number <= 1000 else [])
+        yield pair
 
 
 def discover(
@@ -141,11 +149,14 @@ def discover(
         with rows_from(postings, layout) as rows:
             return discover(_postings(rows), ranker, min_employers, top)
     ranker = ranker or OccupationRanker.load()
-    pairs = (each if isinstance(each, tuple | list) else (each, "") for each in postings)
+    pairs = _watched(ranker, (each if isinstance(each, tuple | list) else (each, "") for each in postings))
     read = count()
     usages, tree = _usages(
-        Posting(text_or_empty(title, "a title"), text_or_empty(employer, "an employer"))
-        for (title, employer), _ in zip(pairs, read, strict=False)
+        (
+            Posting(text_or_empty(title, "a title"), text_or_empty(employer, "an employer"))
+            for (title, employer), _ in zip(pairs, read, strict=False)
+        ),
+        ranker.taxonomy.language,
     )
     table = _new_titles(usages, tree, ranker, min_employers, top)
     table.attrs["postings"] = next(read)

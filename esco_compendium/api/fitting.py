@@ -11,17 +11,29 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from .labelled import Columns, Labels, read_labelled
-from .loading import LABEL_FREE, SHIPPED, find_checkpoint, find_taxonomy, with_encoder
+from .labelled import LABEL_COLUMNS, Columns, Labels, read_labelled
+from .learned import fit_verdicts
+from esco_compendium.api.loading import (
+    LABEL_FREE,
+    SHIPPED,
+    VERDICTS_FILE,
+    find_checkpoint,
+    find_taxonomy,
+    with_encoder,
+)
 from .occupation_ranker import OccupationRanker
 from .rankers import SkillRanker
+from .verdicts import Sheet, kind_of
 from ..benchmarks import Benchmark
+from ..encoders.assembled import ASSEMBLED
 from ..io.outputs import one_writer, protect
-from ..io.records import Reading
+from ..io.records import Reading, Table
+from ..io.rows import TITLE_COLUMNS
 from ..lanes.catalogue import Lanes
 from ..metrics import macro, per_query
 from ..occupations.confidence import Confidence
@@ -59,7 +71,10 @@ def fit_benchmark(
         if for_skills
         else settings.systems["occupation_fitted"]
     )
-    unfitted = (SkillRanker if for_skills else OccupationRanker).load("default", taxonomy, encoder)
+    unfitted = (SkillRanker if for_skills else OccupationRanker).load(
+        "default", taxonomy, None if encoder and encoder.onnx == ASSEMBLED else encoder
+    )
+    unfitted.watch(enumerate(labelled.texts, 1))
     scores = validation_scores(system, lanes, [labelled])[labelled]
     before = per_query(unfitted.score(labelled.texts), labelled)
     after = per_query(scores, labelled)
@@ -76,7 +91,7 @@ def fit_benchmark(
 
 # %% ../../nbs/lib/api/fitting.ipynb #939385a9
 STAGE = ".unfinished"
-_STORED = re.compile(r"(system|taxonomy|memory|confidence)\.json|prior\.csv|ranker-\d+\.txt")
+_STORED = re.compile(r"(system|taxonomy|memory|confidence|verdicts)\.json|prior\.csv|ranker-\d+\.txt")
 
 
 def _stored_files(folder: Path) -> list[Path]:
@@ -86,7 +101,7 @@ def _stored_files(folder: Path) -> list[Path]:
 @contextmanager
 def _staged(folder: Path) -> Iterator[Path]:
     stage = folder / STAGE
-    ours = stage.exists() or (folder / "system.json").exists()
+    ours = any((folder / name).exists() for name in (STAGE, "system.json", VERDICTS_FILE))
     if folder.is_file() or (not ours and any(folder.glob("[!.]*"))):
         raise UserError(f"{folder} exists and is not a stored system; choose a new folder")
     with one_writer(folder):
@@ -109,6 +124,26 @@ def _staged(folder: Path) -> Iterator[Path]:
         shutil.rmtree(stage)
 
 # %% ../../nbs/lib/api/fitting.ipynb #5ba9b88c
+def _accepted(sheet: Sheet) -> Table:
+    """The rows to learn from. A column of yes and no that was not named is pointed out."""
+    table = sheet.table
+    if column := sheet.columns["verdict"]:
+        if odd := next(
+            (row[column] for row in table.rows if row[column].strip() and not kind_of(row[column])), None
+        ):
+            raise UserError(f"the verdict {odd[:40]!r} in {table.name} is neither yes nor no")
+        return replace(table, rows=[row for row in table.rows if kind_of(row[column]) in ("yes", "always")])
+    for name in table.columns:
+        if (
+            "no" in (kinds := {kind_of(row[name]) for row in table.rows if row[name].strip()})
+            and None not in kinds
+        ):
+            say(
+                f"Every row is learned as right. If the column {name!r} says which are, give --verdict-column."
+            )
+    return table
+
+
 def fit(
     labelled: "Benchmark | Labels",
     folder: str | Path,
@@ -122,6 +157,7 @@ def fit(
     group_column: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    verdict_column: str | None = None,
 ) -> pd.DataFrame:
     """Fit the ranker and prior on your own labels, and store a system that `load` and `--system` take.
 
@@ -138,10 +174,13 @@ def fit(
         group_column: of adverts, whose sentences then stay in one fold.
         encoding: of a file that is not in UTF-8, UTF-16, UTF-32 or Windows-1252.
         sheet: of a workbook that has several, or the key of the rows in a JSON file.
+        verdict_column: of yes and no, unless it has a usual name such as `verdict`. With one, extraction and its
+            threshold are refitted in place of the ranker, and the rejected rows teach too.
 
     Returns:
         For each metric, the score `before` and `fitted`, out of fold, and the `gain` with its 95% interval
-        from `low` to `high`. `attrs["texts"]` is the number of texts.
+        from `low` to `high`. `attrs["texts"]` is the number of texts. With verdicts, the metrics are
+        extraction's precision, recall and F1 over the judged rows, without intervals.
 
     Example:
         >>> gains = fit("labelled.csv", "mine", group_column="advert")  # doctest: +SKIP
@@ -152,16 +191,34 @@ def fit(
     protect(
         [each for each in (labelled, taxonomy) if isinstance(each, str | os.PathLike)], _stored_files(folder)
     )
-    if not isinstance(labelled, Benchmark):
-        columns = Columns(column, label_column, group_column, Reading(encoding, sheet))
-        labelled = read_labelled(
-            labelled, find_taxonomy(taxonomy, kind, language, LABEL_FREE), columns, "fit"
-        )
+    verdicts = None
+    if isinstance(labelled, Benchmark):
+        concepts = labelled.taxonomy
+    else:
+        concepts = find_taxonomy(taxonomy, kind, language, LABEL_FREE)
+        given = {"sentence": column, "label": label_column, "verdict": verdict_column, "id": group_column}
+        expected = (*LABEL_COLUMNS, *TITLE_COLUMNS)
+        read = Sheet.of(labelled, given, Reading(encoding, sheet), expected)
+        if read.columns["verdict"] and kind == "skill":
+            verdicts = read.verdicts(concepts)
+        else:
+            labelled = read_labelled(
+                _accepted(read), concepts, Columns(column, label_column, group_column), "fit"
+            )
     with _staged(folder) as stage:
-        gains = fit_benchmark(labelled, stage, kind, find_checkpoint(encoder, kind) if encoder else None)
-        if taxonomy or language or labelled.taxonomy.name not in ("esco-1.1.0", "esco-labels"):
-            save_taxonomy(labelled.taxonomy, stage)
-    if gains["low"].iloc[0] <= 0:
+        if isinstance(labelled, Benchmark):
+            foreign = "multilingual" if (language or concepts.language) != "en" else None
+            checkpoint = find_checkpoint(own, kind) if (own := encoder or foreign) else None
+            gains = fit_benchmark(labelled, stage, kind, checkpoint)
+            gains.attrs["texts"] = len(labelled)
+        elif encoder:
+            raise UserError("verdicts correct the shipped extractor, so they cannot be fitted with --encoder")
+        else:
+            gains = fit_verdicts(
+                SkillRanker.load("default", concepts, language=language), verdicts or [], stage
+            )
+        if taxonomy or language or concepts.name not in ("esco-1.1.0", "esco-labels"):
+            save_taxonomy(concepts, stage)
+    if gains.get("low", gains["gain"]).iloc[0 if verdicts is None else -1] <= 0:
         say("The gain is not clearly above zero; more labelled texts would help.")
-    gains.attrs["texts"] = len(labelled)
     return gains

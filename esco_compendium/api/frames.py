@@ -26,7 +26,9 @@ _RANKED: dict[str, type] = {"rank": int, "uri": str, "label": str, "score": floa
 FIELDS: dict[str, dict[str, type]] = {  # of a result, by command
     "rank": _RANKED,
     "extract": _RANKED | {"start": int, "end": int, "type": str, "group": str, "role": str},
-    "occupation": _RANKED | {"isco": str, "code": str, "confidence": float},
+    "occupation": _RANKED
+    | {"isco": str, "code": str, "confidence": float, "sure_code": str, "sure_label": str}
+    | {f"confidence_isco{level}": float for level in range(1, 5)},
     "title": {"title": str},
 }
 Texts: TypeAlias = "str | Iterable[str | None] | Mapping[Any, str | None] | pd.DataFrame"

@@ -26,7 +26,7 @@ from esco_compendium.benchmarks import (
 )
 from ..esco import SKILL_URI, default_skills, load_taxonomy
 from ..io.parquet_reader import partitions
-from ..io.records import Reading
+from ..io.records import Reading, Table
 from ..io.rows import TEXT_COLUMNS, TITLE_COLUMNS
 from ..io.tables import PLAINLY, AsList, read_table
 from ..suite import Suite
@@ -62,7 +62,7 @@ def split_labels(cell: str) -> list[str]:
 
 
 def labelled_rows(
-    path: Labels, columns: Columns, need_labels: bool = True
+    path: "Labels | Table", columns: Columns, need_labels: bool = True
 ) -> Iterator[tuple[str, list[str], str]]:
     """Each row's text, labels and group."""
     texts = [columns.text] if columns.text else (*TEXT_COLUMNS, *TITLE_COLUMNS)
@@ -71,6 +71,8 @@ def labelled_rows(
     table = (
         read_table(path, *texts, *labels, reading=columns.reading, as_list=as_list)
         if isinstance(path, str | Path)
+        else path
+        if isinstance(path, Table)
         else as_table(path)
     )
     text = table.column(*texts)
@@ -83,8 +85,10 @@ def labelled_rows(
         yield row[text], named, row[group].strip() if group else ""
 
 # %% ../../nbs/lib/api/labelled.ipynb #aa9fd171
-def read_labelled(path: Labels, taxonomy: Taxonomy, columns: Columns, role: Role) -> Benchmark:
-    name = str(path) if isinstance(path, str | Path) else "DataFrame"
+def read_labelled(path: "Labels | Table", taxonomy: Taxonomy, columns: Columns, role: Role) -> Benchmark:
+    name = (
+        str(path) if isinstance(path, str | Path) else path.name if isinstance(path, Table) else "DataFrame"
+    )
     finder = concept_finder(taxonomy)
     rows = []
     for number, (text, labels, group) in enumerate(labelled_rows(path, columns), 1):
@@ -96,7 +100,7 @@ def read_labelled(path: Labels, taxonomy: Taxonomy, columns: Columns, role: Role
     if not rows:
         raise UserError(f"{name} has no row with both a text and a label")
     return Benchmark(
-        "input" if name == "-" else Path(name).stem,
+        "input" if name in ("-", "standard input") else Path(name).stem,
         role,
         "the user",
         taxonomy,

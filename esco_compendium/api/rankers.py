@@ -6,8 +6,9 @@
 __all__ = ['check_limits', 'ConceptRanker', 'SkillRanker']
 
 # %% ../../nbs/lib/api/rankers.ipynb #b8338ddb
+from collections import deque
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -15,23 +16,35 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from .frames import FIELDS, Texts, as_frame, as_rows
-from .loading import find_checkpoint, find_taxonomy, load_engine
+from esco_compendium.api.loading import (
+    LABEL_FREE,
+    SHIPPED,
+    VERDICTS_FILE,
+    engine_abroad,
+    find_checkpoint,
+    find_taxonomy,
+    load_engine,
+    with_english,
+)
 from ..io.rows import Answers, Result, Row, batches
 from ..labels.files import ASKED_FOR
+from ..labels.wordlists import with_everyday_names
 from ..lanes.lexical import Lane
+from ..pool import known_words
 from ..support.arrays import Floats, best_first
 from ..support.errors import UserError, say
 from ..support.lazy import pd
 from ..support.settings import Checkpoint
 from ..system import Engine
 from ..taxonomy import Taxonomy
-from ..text.language import seems_foreign
+from ..text.language import LanguageWatch
 from ..text.spans import phrase_bounds
 from ..text.words import words
 
 if TYPE_CHECKING:  # these bring pandas and LightGBM, which ranking does without
     from esco_compendium.api.advert_reader import AdvertReader
     from esco_compendium.api.highlight import Extraction
+    from esco_compendium.api.learned import Learned
 
 # %% ../../nbs/lib/api/rankers.ipynb #644e96c3
 def check_limits(top: int | None, threshold: float | None = None) -> None:
@@ -47,6 +60,8 @@ def check_limits(top: int | None, threshold: float | None = None) -> None:
 class ConceptRanker:
     engine: Engine
     kind: ClassVar[str]
+    learned: "Learned | None" = field(default=None, kw_only=True)  # from a reviewer's verdicts
+    language: str = field(default="", kw_only=True)  # of the texts, if not the taxonomy's
 
     @classmethod
     def load(
@@ -66,14 +81,25 @@ class ConceptRanker:
             taxonomy: a release's name, a path or a `Taxonomy`. The default is the one stored with the system,
                 or else ESCO 1.1.0.
             encoder: a sentence-transformers name or folder, in place of the one that the system names.
-            language: which language to take from a taxonomy that has several.
+            language: the code of the texts' language. Any but English is read by a multilingual encoder (a
+                470 MB download), against the taxonomy in that language, or else against the English skills.
             lanes: your own lanes by name, if the system was fitted with any.
         """
         checkpoint = find_checkpoint(encoder, cls.kind) if encoder else None
         taxonomy = find_taxonomy(taxonomy, cls.kind, language, system)
-        if taxonomy.language != "en" and not encoder and not Path(system).is_dir():
-            say(f"The encoder knows English, not {taxonomy.language!r}; choose a multilingual one.")
-        return cls(load_engine(system, taxonomy, checkpoint, lanes or {}, cls.kind))
+        language = language or taxonomy.language
+        shipped = system in SHIPPED[cls.kind] or system == LABEL_FREE
+        if language != "en" and shipped and (cls.kind == "occupation" or not encoder):
+            if system != "default":
+                say(f"The system {system} is for English, so this uses the multilingual one.")
+            return cls(engine_abroad(cls.kind, taxonomy, language, checkpoint), language=language)
+        if not shipped and (Path(system) / VERDICTS_FILE).is_file():
+            from esco_compendium.api.learned import Learned
+
+            learned = Learned.load(Path(system), taxonomy)
+            base = cls.load("default", taxonomy, encoder, language=learned.language)
+            return replace(base, learned=learned)
+        return cls(load_engine(system, taxonomy, checkpoint, lanes or {}, cls.kind), language=language)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.engine.taxonomy!r})"
@@ -92,20 +118,19 @@ class ConceptRanker:
         return np.concatenate([np.zeros((0, len(self.engine.taxonomy)), np.float32), *blocks])
 
     @cached_property
-    def _foreign(self) -> list[object]:
-        return []
+    def watch(self) -> LanguageWatch:
+        language = self.language or self.taxonomy.language
+        same = language == self.taxonomy.language
+        return LanguageWatch(
+            language, (lambda: known_words(with_everyday_names(self.taxonomy))) if same else frozenset
+        )
+
+    def _frame(self, answers: Answers, task: str, source: object, english: bool) -> "pd.DataFrame":
+        more = {"english": str} if english else {}
+        return as_frame(with_english(answers, self.kind) if english else answers, FIELDS[task] | more, source)
 
     def _watch_language(self, rows: Iterable[Row]) -> None:
-        """Warn once, at the first text that seems to be in another language."""
-        language = self.engine.taxonomy.language
-        for row in rows:
-            if not self._foreign and seems_foreign(row.text, language):
-                self._foreign.append(row.id)
-                say(
-                    f"Text {row.id} does not seem to be in the taxonomy's language ({language}), and others "
-                    "may not "
-                    "be. For such texts, choose a multilingual encoder or a taxonomy in their language."
-                )
+        self.watch((row.id, row.readable) for row in rows)
 
 # %% ../../nbs/lib/api/rankers.ipynb #889d7d81
 class SkillRanker(ConceptRanker):
@@ -120,19 +145,22 @@ class SkillRanker(ConceptRanker):
 
     kind = "skill"
 
-    def rank(self, texts: Texts, top: int = 10, *, column: Hashable | None = None) -> "pd.DataFrame":
+    def rank(
+        self, texts: Texts, top: int = 10, *, column: Hashable | None = None, english: bool = False
+    ) -> "pd.DataFrame":
         """Put the skills in order for each sentence or phrase.
 
         Args:
             texts: a string, list, dict, `Series` or `DataFrame`. An index or a dict's keys become the `id`.
             top: how many skills for each text.
             column: a `DataFrame`'s column of texts.
+            english: whether to add a column of English labels, for a taxonomy in another language.
 
         Returns:
             A row for each result: `id`, `text`, `rank`, `uri`, `label`, `score` and `evidence`. A text
             without words keeps one row, with empty fields.
         """
-        return as_frame(self.answer(as_rows(texts, column), top), FIELDS["rank"], texts)
+        return self._frame(self.answer(as_rows(texts, column), top), "rank", texts, english)
 
     def extract(
         self,
@@ -142,6 +170,8 @@ class SkillRanker(ConceptRanker):
         *,
         column: Hashable | None = None,
         roles: Collection[str] = ASKED_FOR,
+        corrections: "str | Path | pd.DataFrame | None" = None,
+        english: bool = False,
     ) -> "Extraction":
         """Find the skills that whole adverts ask for, in plain text or HTML.
 
@@ -152,15 +182,40 @@ class SkillRanker(ConceptRanker):
             column: a `DataFrame`'s column of adverts.
             roles: which to return, of `"required"`, `"desirable"`, `"qualification"` (the subject of a degree
                 or certificate), `"negated"` and `"context"` (a perk, or someone else's work).
+            corrections: a sheet from `review`, with its verdicts filled in. They are applied as they stand.
+            english: whether to add a column of English labels, for a taxonomy in another language.
 
         Returns:
             As `rank`, with `start`, `end`, `type`, `group` and `role`; `score` is a probability. An advert
             without skills keeps one row, with empty fields.
         """
+        from esco_compendium.api.corrections import Corrections
         from esco_compendium.api.highlight import Extraction
 
         answers = self.answer_adverts(as_rows(adverts, column), threshold, top, roles)
-        return Extraction(as_frame(answers, FIELDS["extract"], adverts))
+        if corrections is not None:
+            answers = Corrections.read(corrections, self.taxonomy)(answers, roles, top)
+        return Extraction(self._frame(answers, "extract", adverts, english))
+
+    def review(
+        self, adverts: Texts, threshold: float | None = None, *, column: Hashable | None = None
+    ) -> "pd.DataFrame":
+        """A sheet with a row for each result of `extract`, the most doubtful and most frequent first.
+
+        Args:
+            adverts: as for `extract`.
+            threshold: likewise.
+            column: likewise.
+
+        Returns:
+            Each result's `sentence`, `evidence`, `label` and `alternatives`, and an empty `verdict`. Fill that
+            in with yes, no, block or always, and give the sheet to `extract`, `report` or `fit`.
+        """
+        from esco_compendium.api.review import ReviewSheet
+
+        with ReviewSheet(self) as sheet:
+            deque(sheet.noting(self.answer_adverts(as_rows(adverts, column), threshold)), 0)
+            return sheet.frame()
 
     def answer(self, rows: Iterable[Row], top: int = 10) -> Answers:
         """Each row with its results, in order and in bounded memory."""
@@ -183,13 +238,14 @@ class SkillRanker(ConceptRanker):
         for batch in batches(rows, most_rows=512):
             self._watch_language(batch)
             found = self.reader.skills([row.readable for row in batch], threshold, roles)
-            yield from ((row, results[:top]) for row, results in zip(batch, found, strict=True))
+            answers = ((row, results[:top]) for row, results in zip(batch, found, strict=True))
+            yield from self.learned.corrections(answers, roles, top) if self.learned else answers
 
     @cached_property
     def reader(self) -> "AdvertReader":
         from esco_compendium.api.advert_reader import AdvertReader
 
-        return AdvertReader.of(self.engine)
+        return replace(AdvertReader.of(self.engine), adjustment=self.learned and self.learned.adjustment)
 
     def _ranked(self, texts: Sequence[str], top: int) -> Iterator[list[Result]]:
         scores = self.engine.score(texts, top)

@@ -13,10 +13,16 @@ from ..support.errors import inform
 
 # %% ../../nbs/lib/cli/fit.ipynb #7054988e
 def add_flags(add: Add) -> None:
-    add("--input", required=True, metavar="FILE|-", help="a table with a row for each text and label")
+    add(
+        "--input",
+        required=True,
+        metavar="FILE|-",
+        help="a table with a row for each text and label, or a reviewed sheet",
+    )
     add("--output", "--out", required=True, metavar="FOLDER", help="where to store the system")
     add_labelled(add)
     add("--group-column", metavar="NAME", help="its column of adverts, whose sentences stay in one fold")
+    add("--verdict-column", metavar="NAME", help="its column of yes and no (default: one called verdict)")
     add("--kind", choices=["skill", "occupation"], default="skill", help="what the labels are")
     add_encoder(add)
 
@@ -24,11 +30,17 @@ def add_flags(add: Add) -> None:
 def run(options: Namespace) -> None:
     from esco_compendium.api.fitting import fit
 
-    same = "kind encoder language column label_column group_column".split()
+    same = "kind encoder language column label_column group_column verdict_column".split()
     given = {name: getattr(options, name) for name in same} | reading_of(options)
     gains = fit(options.input, options.output, taxonomy=taxonomy_of(options), **given)
-    print(
-        f"Five-fold cross-validation on {gains.attrs['texts']:,} texts; low and high bound the gain at 95%."
-    )
+    if "verdicts" in gains.attrs:
+        before, after = gains.attrs["thresholds"]
+        print(
+            f"Extraction on {gains.attrs['verdicts']:,} verdicts, out of fold; the threshold goes from {before:g} to {after:g}."
+        )
+    else:
+        print(
+            f"Five-fold cross-validation on {gains.attrs['texts']:,} texts; low and high bound the gain at 95%."
+        )
     print(gains.to_string(float_format="{:.3f}".format))
     inform(f"Stored in {options.output}; use it with --system {options.output}")

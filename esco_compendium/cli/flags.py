@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Add', 'MANY', 'SKILL_SYSTEMS', 'OCCUPATION_SYSTEMS', 'count', 'probability', 'add_output', 'add_reading',
-           'add_taxonomy', 'add_encoder', 'add_model', 'add_labelled', 'reading_of', 'taxonomy_of', 'model_files']
+           'add_taxonomy', 'add_encoder', 'add_model', 'add_english', 'add_corrections', 'add_labelled', 'reading_of',
+           'taxonomy_of', 'model_files']
 
 # %% ../../nbs/lib/cli/flags.ipynb #d820008b
 import argparse
@@ -77,7 +78,7 @@ def add_taxonomy(add: Add) -> None:
 
 
 def add_encoder(add: Add) -> None:
-    add("--language", metavar="CODE", help="which language to take from a taxonomy that has several")
+    add("--language", metavar="CODE", type=str.lower, help="of the texts, such as de (default: en)")
     add("--encoder", metavar="NAME|PATH", help="a sentence-transformers model or its folder")
 
 
@@ -85,6 +86,14 @@ def add_model(add: Add, systems: str) -> None:
     add("--system", default="default", metavar="NAME|FOLDER", help=f"{systems}, or a folder that `fit` wrote")
     add_taxonomy(add)
     add_encoder(add)
+
+
+def add_english(add: Add) -> None:
+    add("--english", action="store_true", help="give ESCO's English labels, to compare countries")
+
+
+def add_corrections(add: Add) -> None:
+    add("--corrections", metavar="FILE", help="a sheet from `extract --review` with its verdicts, to apply")
 
 
 def add_labelled(add: Add) -> None:
@@ -114,4 +123,4 @@ def taxonomy_of(options: Namespace) -> Any:
 
 
 def model_files(options: Namespace) -> list[str | None]:
-    return [getattr(options, name, None) for name in ("system", "taxonomy", "encoder")]
+    return [getattr(options, name, None) for name in ("system", "taxonomy", "encoder", "corrections")]

@@ -26,6 +26,7 @@ from esco_compendium.cli import (
     ledger,
     report,
     reproduce,
+    serve,
     submit,
     texts,
 )
@@ -42,7 +43,12 @@ COMMANDS: dict[str, tuple[str, Callable[[Add], None], Callable[[Namespace], int 
     ),
     "occupation": ("put occupations in order for a vacancy title", texts.add_occupation_flags, texts.run),
     "title": ("find the job title inside a vacancy title", texts.add_title_flags, texts.run),
-    "report": ("count skill demand by occupation, as a table and a page", report.add_flags, report.run),
+    "report": (
+        "count skill demand by job, place and time, as a page and tables",
+        report.add_flags,
+        report.run,
+    ),
+    "serve": ("answer over HTTP, with a page for reviewing", serve.add_flags, serve.run),
     "discover": ("list common job titles that ESCO lacks", discover.add_flags, discover.run),
     "fit": ("fit the ranker and prior on your own labels", fit.add_flags, fit.run),
     "evaluate": ("score and compare systems", evaluate.add_flags, evaluate.run),

@@ -9,36 +9,59 @@ __all__ = ['add_flags', 'run']
 from argparse import Namespace
 
 from esco_compendium.cli.flags import (
+    MANY,
     SKILL_SYSTEMS,
     Add,
+    add_corrections,
+    add_english,
     add_model,
     add_reading,
     probability,
     reading_of,
     taxonomy_of,
 )
-from ..support.errors import inform
+from ..support.errors import UserError, inform
 
 # %% ../../nbs/lib/cli/report.ipynb #2d30c494
 def add_flags(add: Add) -> None:
-    add("--input", required=True, metavar="FILE|-", help="a table of adverts")
+    add(
+        "--input",
+        required=True,
+        metavar="FILE|-",
+        help="a table of adverts, results of `extract`, or an advert table",
+    )
     add("--column", "--text-column", metavar="NAME", help="its column of advert texts")
     add("--title-column", metavar="NAME", help="its column of vacancy titles")
     add_reading(add)
-    add("--by", choices=["occupation", "isco1", "isco2", "isco3", "isco4"], default="occupation")
+    add(
+        "--by", **MANY, metavar="COLUMN", help="occupation (the default), isco1 to isco4, or your own columns"
+    )
+    add("--date-column", metavar="NAME", help="its column of dates, for trends")
+    add("--period", choices=["month", "quarter", "year"], help="of the trends (default: month)")
+    add("--date-order", choices=["dmy", "mdy"], help="day or month first, where the dates do not say")
+    add("--id-column", metavar="NAME", help="its column of ids (default: number the rows from 1)")
+    add(
+        "--occupation-column",
+        metavar="NAME",
+        help="its column of ESCO occupations or ISCO codes, if it has one",
+    )
+    add("--results", metavar="FILE", help="what `extract` gave for these adverts, to pair with them by id")
+    add_corrections(add)
+    add("--title", metavar="TEXT", help="of the page")
+    add("--source", metavar="TEXT", help="where the adverts are from, for the page")
+    add_english(add)
     add(
         "--output",
         default="report.html",
         metavar="FILE",
-        help="the page or the table; the other goes beside it",
+        help="the page or the table; the others go beside it",
     )
     add("--threshold", type=probability, metavar="P", help="the least probability of a skill")
     add(
         "--confidence",
         type=probability,
-        default=0.05,
         metavar="P",
-        help="below this, a title is unassigned (%(default)s)",
+        help="below this, a title is unassigned (default: 0.2, or a sure ISCO group)",
     )
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers do the work")
     add_model(add, SKILL_SYSTEMS)
@@ -48,9 +71,18 @@ def run(options: Namespace) -> None:
     from esco_compendium.api.report import report, report_files
 
     same = "column title_column by threshold confidence system encoder language scheduler".split()
-    given = {name: getattr(options, name) for name in same} | reading_of(options)
+    same += (
+        "date_column date_order id_column occupation_column results corrections title source english".split()
+    )
+    if (options.period or options.date_order) and not options.date_column:
+        raise UserError("--period and --date-order need --date-column")
+    given = (
+        {name: getattr(options, name) for name in same}
+        | reading_of(options)
+        | {"period": options.period or "month"}
+    )
     counts = report(options.input, options.output, taxonomy=taxonomy_of(options), **given).attrs["counts"]
     inform(
-        f"Wrote {' and '.join(report_files(options.output))}: {counts['adverts counted']:,} adverts, after "
+        f"Wrote {' and '.join(report_files(options.output))}, with further tables beside them: {counts['adverts counted']:,} adverts, after "
         f"{counts['reposts left out']:,} reposts."
     )

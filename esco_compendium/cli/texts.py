@@ -8,8 +8,10 @@ __all__ = ['add_rank_flags', 'add_extract_flags', 'add_occupation_flags', 'add_t
 # %% ../../nbs/lib/cli/texts.ipynb #4d209f1d
 import argparse
 from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from esco_compendium.cli.flags import (
@@ -17,6 +19,8 @@ from esco_compendium.cli.flags import (
     OCCUPATION_SYSTEMS,
     SKILL_SYSTEMS,
     Add,
+    add_corrections,
+    add_english,
     add_model,
     add_output,
     add_reading,
@@ -26,11 +30,11 @@ from esco_compendium.cli.flags import (
     reading_of,
     taxonomy_of,
 )
-from ..support.errors import UserError, choose, say
+from ..support.errors import UserError, choose, inform, say
 
 if TYPE_CHECKING:
-    from esco_compendium.api.tasks import Task
-    from esco_compendium.io.rows import Layout
+    from esco_compendium.api.tasks import Job, Task
+    from esco_compendium.io.rows import Answers, Layout
 
 # %% ../../nbs/lib/cli/texts.ipynb #b43ff437
 def _add_shared(add: Add) -> None:
@@ -52,6 +56,7 @@ def add_rank_flags(add: Add) -> None:
     _add_shared(add)
     add("--top", type=count, default=10, metavar="K", help="results for each text (default: 10)")
     add_model(add, SKILL_SYSTEMS)
+    add_english(add)
 
 
 def add_extract_flags(add: Add) -> None:
@@ -64,7 +69,10 @@ def add_extract_flags(add: Add) -> None:
         metavar="ROLE",
         help="of required, desirable, qualification, negated and context (default: the first three)",
     )
+    add("--review", metavar="FILE", help="also write a sheet for a reviewer, the most doubtful results first")
+    add_corrections(add)
     add_model(add, SKILL_SYSTEMS)
+    add_english(add)
 
 
 def add_occupation_flags(add: Add) -> None:
@@ -73,16 +81,26 @@ def add_occupation_flags(add: Add) -> None:
     add("--threshold", type=probability, metavar="P", help="the least confidence")
     add("--description-column", metavar="NAME", help="a column of adverts, to help with vague titles")
     add_model(add, OCCUPATION_SYSTEMS)
+    add_english(add)
 
 
 def add_title_flags(add: Add) -> None:
     _add_shared(add)
+    add("--language", metavar="CODE", type=str.lower, help="of the titles, such as de (default: en)")
     for flag in ("--top", "--threshold", "--system", "--taxonomy", "--encoder"):
         add(
             flag, action="append", dest="ignored", help=argparse.SUPPRESS
         )  # a script may pass them to all four
 
 # %% ../../nbs/lib/cli/texts.ipynb #4b797fb2
+def _spare_verdicts(path: str) -> None:
+    from esco_compendium.api.verdicts import Sheet
+
+    sheet = Sheet.of(path)
+    if (column := sheet.columns["verdict"]) and any(row[column].strip() for row in sheet.table.rows):
+        raise UserError(f"{path} holds verdicts, which --review would write over; choose another name")
+
+
 def _check_inputs(options: Namespace) -> None:
     from esco_compendium.io.outputs import check_output, protect
 
@@ -96,6 +114,13 @@ def _check_inputs(options: Namespace) -> None:
         raise UserError("--encoding and --sheet need --input")
     check_output(options.input, options.output)
     protect(model_files(options), [options.output])
+    if review := getattr(options, "review", None):
+        check_output(options.input, review)
+        protect(model_files(options), [review])
+        if review == "-" or Path(review).resolve() == Path(options.output or "").resolve():
+            raise UserError("--review needs a file of its own, such as review.xlsx")
+        if Path(review).is_file() and Path(review).stat().st_size:
+            _spare_verdicts(review)
 
 
 def _layout(options: Namespace, task: "Task") -> "Layout":
@@ -118,6 +143,26 @@ def _layout(options: Namespace, task: "Task") -> "Layout":
     )
 
 # %% ../../nbs/lib/cli/texts.ipynb #8bba499c
+@contextmanager
+def _reviewed(job: "Job", answers: "Answers", path: str | None) -> Iterator["Answers"]:
+    """The same answers. Once they are used up, the sheet is written."""
+    if not path:
+        yield answers
+        return
+    from esco_compendium.api.review import SHEET, ReviewSheet
+    from esco_compendium.api.tasks import skill_ranker
+    from esco_compendium.io.outputs import open_output
+    from esco_compendium.io.writers import choose_format, write_records
+
+    form = choose_format(None, path)
+    with open_output(path) as stream, ReviewSheet(skill_ranker(job)) as sheet:
+        yield sheet.noting(answers)
+        write_records(sheet.rows(), SHEET, form, stream)
+    inform(
+        f"Wrote {path}. Fill in its verdicts (yes, no, block or always), and give it to --corrections or fit."
+    )
+
+
 def run(options: Namespace) -> None:
     from esco_compendium.api import jobs
     from esco_compendium.api.tasks import TASKS, Job
@@ -127,24 +172,26 @@ def run(options: Namespace) -> None:
 
     _check_inputs(options)
     if getattr(options, "ignored", None):
-        say("title uses rules and gives one answer, so the options for a model are ignored.")
+        say("title has its own small model and gives one answer, so the options for a model are ignored.")
     task = choose("task", options.task, TASKS)
     job = replace(Job.of(options.task, options), taxonomy=taxonomy_of(options))
     layout = _layout(options, task)
     write = WRITERS[choose_format(options.format, options.output)]
     given = (Row(number, Row(number, text).readable) for number, text in enumerate(options.text, 1))
-    names = {name: f"skill_{name}" if name in options.keep else name for name in task.fields}
+    fields = {**task.fields, **({"english": str} if job.english else {})}
+    names = {name: f"skill_{name}" if name in options.keep else name for name in fields}
     columns = {
         "id": str if options.id_column else int,
         "text": str,
         **dict.fromkeys(options.keep, str),
-        **{names[name]: kind for name, kind in task.fields.items()},
+        **{names[name]: kind for name, kind in fields.items()},
     }
     with (
         read_rows(options.input, layout) if options.input else nullcontext(given) as rows,
         jobs.run(job, rows, options.output, options.scheduler) as answers,
+        _reviewed(job, answers, getattr(options, "review", None)) as noted,
         open_output(options.output) as stream,
     ):
-        shown = jobs.with_progress(answers) if options.input and not stream.isatty() else answers
+        shown = jobs.with_progress(noted) if options.input and not stream.isatty() else noted
         renamed = ((row, [{names[k]: v for k, v in each.items()} for each in own]) for row, own in shown)
         write(renamed, columns, stream)

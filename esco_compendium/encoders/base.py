@@ -22,7 +22,7 @@ from ..support.arrays import Floats, Ints, slices
 from ..support.cache import code_digest, digest
 from ..support.errors import Unreachable
 from ..support.settings import Checkpoint, home
-from ..support.threads import PerThread
+from ..support.threads import PerThread, cores_are_taken
 
 # %% ../../nbs/lib/encoders/base.ipynb #ca8eb867
 @dataclass(frozen=True)
@@ -91,10 +91,9 @@ class Encoder(ABC):
         pieces = [piece for parts in split for piece in parts]
         batches = list(equal_length_batches(pieces, self.tokens_per_batch))
         outputs: dict[int, tuple[Floats, Floats]] = {}
+        ids = [np.array([pieces[n].ids for n in batch]) for batch in batches]
         with ThreadPoolExecutor(self.workers) as threads:
-            results = threads.map(
-                self.forward, [np.array([pieces[n].ids for n in batch]) for batch in batches]
-            )
+            results = map(self.forward, ids) if cores_are_taken() else threads.map(self.forward, ids)
             for batch, result in zip(batches, results, strict=True):
                 outputs.update(zip(batch, zip(*result, strict=True), strict=True))
         in_order = (outputs[number] for number in range(len(pieces)))

@@ -9,6 +9,7 @@ __all__ = ['load_encoder']
 from functools import cache
 from pathlib import Path
 
+from .assembled import ASSEMBLED, Assembled
 from .base import Encoder
 from .onnx_model import OnnxEncoder
 from .pupil import Pupil, is_pupil
@@ -21,6 +22,8 @@ def load_encoder(checkpoint: Checkpoint) -> Encoder:
     """ONNX Runtime for a checkpoint with an ONNX copy or a folder that holds only one; torch otherwise."""
     if is_pupil(checkpoint):
         return Pupil(checkpoint)
+    if checkpoint.onnx == ASSEMBLED:
+        return Assembled(checkpoint)
     folder = Path(checkpoint.name)
     only_onnx = (folder / "onnx" / "model.onnx").is_file() and not (folder / "modules.json").is_file()
     return OnnxEncoder(checkpoint) if checkpoint.onnx or only_onnx else TorchEncoder(checkpoint)

@@ -11,11 +11,13 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from ..encoders.base import Encoder
 from ..encoders.loading import load_encoder
+from ..labels.wordlists import with_everyday_names
+from .bridges import Family, PieceBridge, VectorBridge
 from esco_compendium.lanes.dense import (
     Attention,
     Contest,
@@ -28,6 +30,8 @@ from esco_compendium.lanes.dense import (
 )
 from .lexical import BM25, Coverage, Fuzzy, Lane, TfIdf
 from .taught import TaughtWindows
+from .terms import TradeTerms
+from .titles import Heads, Listed
 from .voting import Fact, Votes, Whitened, WordVotes
 from ..support.arrays import slices
 from ..support.cache import code_digest, digest
@@ -58,7 +62,16 @@ KINDS: dict[str, Callable[..., Lane]] = {
     "word_votes": WordVotes,
     "whitened": Whitened,
     "fact": Fact,
+    "terms": TradeTerms,
+    "listed": Listed,
+    "heads": Heads,
+    "piece_bridge": PieceBridge,
+    "vector_bridge": VectorBridge,
+    "family": Family,
 }
+
+
+_parsed = lru_cache(maxsize=256)(parse_line)
 
 
 def _kind(name: str) -> Any:
@@ -103,7 +116,7 @@ class Lanes:
         return load_encoder(choose("encoder", name, self.settings.encoders))
 
     def in_blocks(
-        self, names: Sequence[str], work: Callable[[Sequence[str]], T], texts: Sequence[str]
+        self, names: Sequence[str], work: Callable[[Sequence[Any]], T], texts: Sequence[Any]
     ) -> list[T]:
         """Some `work` with these lanes, on each block of the texts."""
         blocks = [texts[rows] for rows in slices(len(texts), BLOCK)]
@@ -123,9 +136,12 @@ class Lanes:
             and ("of" not in options or self._shareable(options["of"]))
         )
 
+    def options(self, name: str) -> dict[str, str]:
+        return {} if name in self.own else _parsed(choose("lane", name, self.settings.lanes))[1]
+
     def reads_memory(self, name: str) -> bool:
-        options = {} if name in self.own else parse_line(choose("lane", name, self.settings.lanes))[1]
-        return "over" in options or ("of" in options and self.reads_memory(options["of"]))
+        options = self.options(name)
+        return options.get("over") == "memory" or ("of" in options and self.reads_memory(options["of"]))
 
     def remembering(self, memory: Memory) -> "Lanes":
         """These lanes with another memory. Those that do not read it are shared."""
@@ -137,6 +153,10 @@ class Lanes:
     def _remembered(self) -> Taxonomy:
         return named_by_memory(self.taxonomy, self.memory)
 
+    def _named(self, source: str) -> Taxonomy:
+        choose("source of names", source, dict.fromkeys(("memory", "everyday")))
+        return self._remembered if source == "memory" else with_everyday_names(self.taxonomy)
+
     def _build(self, name: str) -> Lane:
         readers: dict[str, Callable[[str], object]] = {
             "encoder": self.encoder,
@@ -146,12 +166,13 @@ class Lanes:
             "dimensions": int,
             "sharpness": float,
             "shrinkage": float,
-            "over": lambda text: choose("source of names", text, {"memory": self._remembered}),
+            "over": self._named,
         }
         try:
             head, options = parse_line(choose("lane", name, self.settings.lanes))
             kind = _kind(head)
             arguments = {key: readers.get(key, str)(text) for key, text in options.items()}
+            arguments.pop("reads", None)
             if "taxonomy" in inspect.signature(kind).parameters:
                 arguments["taxonomy"] = arguments.pop("over", self.taxonomy)
             inspect.signature(kind).bind(**arguments)
@@ -167,7 +188,8 @@ class Lanes:
         head, options = parse_line(choose("lane", name, self.settings.lanes))
         model = self.encoder(options["encoder"]).key if "encoder" in options else ""
         inner = self.key(options["of"]) if "of" in options else ""
-        names = self._remembered if "over" in options else self.taxonomy
+        source = options.get("over", "everyday" if head == "terms" or options.get("name") == "common" else "")
+        names = self._named(source) if source else self.taxonomy
         code = code_digest("lanes.catalogue")
         return (
             digest(head, options, model, inner, names.key, code)

@@ -6,15 +6,19 @@
 __all__ = ['FACTS', 'soft_maximum', 'name_vectors', 'query_vectors', 'Votes', 'WordVotes', 'Whitened', 'Fact']
 
 # %% ../../nbs/04c_voting_lanes.ipynb #3dd181fa
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from ..encoders.base import Encoder
 from ..encoders.vectors import stored_vectors
+from ..labels.wordlists import commonness
 from .lexical import TfIdf
 from ..support.arrays import Floats, Ints, slices, unit
 from ..support.errors import choose
@@ -56,8 +60,16 @@ class WordVotes(TfIdf):
 
     def score(self, texts: Sequence[str]) -> Floats:
         queries = self._queries(texts)
-        blocks = ((queries[rows] @ self._by_term).toarray() for rows in slices(len(texts), 128))
-        return np.concatenate([soft_maximum(block, self.starts, self.sharpness) for block in blocks])
+        return np.concatenate(
+            [self._pooled(queries[rows] @ self._by_term) for rows in slices(len(texts), 128)]
+        )
+
+    def _pooled(self, cosines: Any) -> Floats:
+        """`soft_maximum` of a sparse matrix, in which each zero is a vote of one."""
+        votes = np.expm1(np.float32(self.sharpness) * cosines.data)
+        shape = cosines.shape[0], len(self.taxonomy)
+        sums = sparse.csr_array((votes, self._owners.take(cosines.indices), cosines.indptr), shape).toarray()
+        return np.asarray(np.log(sums + np.diff(self.starts).astype(np.float32)) / np.float32(self.sharpness))
 
     def score_pool(self, texts: Sequence[str], concepts: Ints) -> Floats:
         return np.take_along_axis(self.score(texts), concepts, axis=1)
@@ -96,6 +108,10 @@ def _leaves(taxonomy: Taxonomy) -> list[bool]:
 FACTS: dict[str, Callable[[Taxonomy], ArrayLike]] = {
     "short_label": lambda taxonomy: -np.log(list(map(len, taxonomy.labels))),
     "leaf": _leaves,
+    "common": lambda taxonomy: list(map(commonness, taxonomy.concepts)),
+    "narrow": lambda taxonomy: [not re.search(r"/isco/C\d{1,3}$", c.uri) for c in taxonomy.concepts],
+    "few_names": lambda taxonomy: -np.log(np.diff(taxonomy.name_starts)),
+    "needed": lambda taxonomy: np.log1p([len(c.essential) + len(c.optional) for c in taxonomy.concepts]),
 }
 
 

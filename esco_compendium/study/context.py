@@ -117,6 +117,15 @@ class Study:
         write_text(self.file("results", f"{name}.csv"), table.round(5).to_csv(lineterminator="\n"))
         return table.round(digits)
 
+    def recorded(self, name: str, build: Callable[[], pd.DataFrame], levels: int = 1) -> pd.DataFrame:
+        """A slow experiment's table. `full` reads the published one back, unless it rechecks or retrains."""
+        published = self.published("results")
+        record = published / self.file("results", f"{name}.csv").name if published else None
+        if record and record.exists() and not (self.recheck or self.retrain):
+            table = pd.read_csv(record, index_col=list(range(levels)))
+            return self.table(name, table.fillna({"objections": ""} if "objections" in table else {}), 5)
+        return self.table(name, build(), 5)
+
     def read(self, name: str) -> pd.DataFrame:
         """A table that an earlier chapter saved, such as `"06_priors"`."""
         for folder in filter(None, [self.folder("results"), self.published("results")]):

@@ -48,7 +48,7 @@ class Checkpoint:
     """A model's name or folder, and how to call it."""
 
     name: str
-    onnx: str = ""  # a repository that holds the same model for ONNX Runtime
+    onnx: str = ""  # a repository that holds the same model for ONNX Runtime, or "assembled" to make it here
     revision: str | None = None  # of that repository if there is one, or else of the model
     branch: str = ""  # for models that route texts through one of several heads
     query_prefix: str = ""
@@ -75,6 +75,7 @@ class System:
     titles: bool = False  # whether texts are vacancy titles, to be read without their details
     members: tuple[str, ...] = ()  # trained rerankers, which add two columns each
     rerank: int = 0  # at most so many candidates go to a member; 0 leaves it to the member
+    rules: bool = False  # whether titles are also read by their language's file, which spells short words out
 
     @property
     def all_lanes(self) -> tuple[str, ...]:
@@ -186,6 +187,8 @@ class Profile:
     tagger_titles: int = 24_000  # that a tagger is trained on
     known_value: float | None = None
     substitutes: Mapping[str, str] = field(default_factory=dict)
+    languages: tuple[str, ...] = ()  # the sets of MELO to select on,
+    report_languages: tuple[str, ...] = ()  # and to report on
 
 # %% ../../nbs/lib/support/settings.ipynb #a78780f3
 _READERS: dict[object, Callable[[str], object]] = {

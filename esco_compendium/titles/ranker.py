@@ -18,7 +18,7 @@ from scipy.special import softmax
 
 from ..ranker import PARAMETERS
 from ..support.arrays import Floats
-from ..text.titles import is_worker, job_title, segments
+from ..text.titles import is_worker, rule_title, segments
 from ..text.words import WORD, words
 from .spans import Marked, SpanFinder, TitleCorpus
 from .tree import Span, TitleTree, stretches
@@ -26,7 +26,7 @@ from .tree import Span, TitleTree, stretches
 # %% ../../nbs/15d_span_ranker.ipynb #ed17eed3
 def rule_span(title: Marked) -> Span:
     """Where the rules put the job title; the whole title if they find none."""
-    found = " ".join(words(job_title(title.written)))
+    found = " ".join(words(rule_title(title.written)))
     return next((span for span, text in stretches(title.tokens) if text == found), (0, len(title.tokens)))
 
 
