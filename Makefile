@@ -28,6 +28,7 @@ test-slow: .venv/dev-installed  ## whole installs with torch, and the paper prof
 # Without Quarto, nbdev would try to install it with sudo.
 docs: .venv/dev-installed  ## the site, into _docs/
 	@command -v quarto >/dev/null || { echo "make docs needs quarto on the PATH: see docs/extending.md" >&2; exit 2; }
+	$(BIN)/python -c 'from esco_compendium.study.reference import write_reference; write_reference()'
 	$(BIN)/nbdev-docs
 
 lab: .venv/notebooks-installed  ## the chapters in JupyterLab

@@ -10,7 +10,8 @@ from esco_compendium.encoders.loading import load_encoder
 from esco_compendium.encoders.onnx_model import OnnxEncoder
 from esco_compendium.encoders.torch_model import TorchEncoder
 from esco_compendium.encoders.vectors import stored_vectors
-from esco_compendium.lanes.dense import Attention, Cosine, windows
+from esco_compendium.lanes.attention import Attention
+from esco_compendium.lanes.dense import Cosine, windows
 from esco_compendium.support.arrays import unit
 from esco_compendium.support.settings import Checkpoint
 

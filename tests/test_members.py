@@ -17,7 +17,7 @@ from esco_compendium.members import training
 from esco_compendium.members.corpus import SKILL, Corpus, _read_frames
 from esco_compendium.members.cross import PROMPT, pairs_for
 from esco_compendium.members.families import FAMILIES, read_member
-from esco_compendium.members.lists import ladder_lists, lambda_loss, pool_lists
+from esco_compendium.members.lists import lambda_loss, neighbour_lists, pool_lists
 from esco_compendium.members.member import Graded, build_network
 from esco_compendium.members.training import Diverged, get_weights, train
 from esco_compendium.ranker import Examples
@@ -71,7 +71,7 @@ def test_the_public_corpus_takes_the_generators_place(corpus, tmp_path):
 
 def test_the_ladder_on_a_line():
     angles = np.linspace(0, 3, 400)
-    (made,) = ladder_lists(
+    (made,) = neighbour_lists(
         [SimpleNamespace(text="t", concepts=(0,))], np.stack([np.cos(angles), np.sin(angles)], 1)
     )
     assert Counter(made.grades) == {4: 1, 2: 3, 1: 5, 0: 6}

@@ -65,6 +65,7 @@ def test_every_chapter_runs_on_stand_ins(cli, tmp_path, tiny, suite):
     minilm = Settings.load().encoders["minilm"].name
     encoders = dict.fromkeys(["curriculum", "context", "jobbert", "mpnet"], minilm)
     encoders |= {"deberta": tiny["deberta"].name, "qwen_4b": tiny["qwen"].name, "qwen_8b": tiny["qwen"].name}
+    encoders["multilingual"] = minilm
     sections = {"encoders": encoders, "profile.paper": on_the_sample(tmp_path) | small}
     settings = write_settings(tmp_path / "s.ini", sections)
     run = cli("reproduce", "--profile", "paper", "--settings", settings, "--out", tmp_path / "out")

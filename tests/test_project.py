@@ -40,7 +40,8 @@ def test_settings_and_pyproject_agree():
 
 
 def test_every_chapter_is_listed_in_order():
-    assert sorted(path.stem for path in (ROOT / "nbs").glob("*.ipynb")) == CHAPTERS
+    assert sorted(path.stem for path in (ROOT / "nbs").glob("*.ipynb")) == CHAPTERS and len(CHAPTERS) <= 24
+    assert re.findall(r"(\w+)\.ipynb", (ROOT / "nbs/_quarto.yml").read_text()) == ["index", *CHAPTERS[:-1]]
 
 
 @pytest.mark.parametrize("chapter", CHAPTERS)
@@ -78,7 +79,7 @@ def test_the_published_tables_hold_the_expected_values(tmp_path):
 
 
 def test_links_in_the_manual_and_the_tour_lead_somewhere():
-    for page in [ROOT / "README.md", ROOT / "nbs/index.ipynb", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", *(ROOT / "nbs").glob("*.ipynb"), *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 

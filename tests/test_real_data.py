@@ -6,13 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from esco_compendium import OccupationRanker, SkillRanker
+from esco_compendium import OccupationRanker, SkillRanker, report
+from esco_compendium.api.loading import find_taxonomy
+from esco_compendium.encoders.loading import load_encoder
 from esco_compendium.encoders.vectors import shipped_shard
 from esco_compendium.esco import load_taxonomy
 from esco_compendium.io.sources import fetch
 from esco_compendium.suite import Suite, public_set
+from esco_compendium.support.arrays import unit
 from esco_compendium.support.cache import read_arrays
 from esco_compendium.support.settings import Settings, home
+from esco_compendium.text.language import LANGUAGES
 from esco_compendium.text.words import normalise, tidy
 
 pytestmark = pytest.mark.usefixtures("real_data")
@@ -158,25 +162,79 @@ GERMAN = {  # model-labelled
     "bricklayer": "Wir suchen Maurer",
     "cashier": "Mitarbeiter an der Supermarktkasse",
 }
-MISSED = pytest.mark.xfail(reason="the rules and weights are English, so filler words win", strict=True)
 
 
 @pytest.fixture(scope="module")
-def german_answers():
-    """What was found and what was wanted. A thirtieth of the occupations are rivals, to keep this short."""
+def some_german(real_data):
+    """A thirtieth of the occupations are rivals, to keep this short."""
     uris = {c.label: c.uri for c in load_taxonomy("esco-1.0.8", "occupation").concepts}
     german, wanted = load_taxonomy("esco-1.0.8", "occupation", "de"), [uris[job] for job in GERMAN]
-    some = replace(
+    return replace(
         german, concepts=[c for n, c in enumerate(german.concepts) if n % 30 == 0 or c.uri in wanted]
     )
-    encoder = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    found = OccupationRanker.load(taxonomy=some, encoder=encoder).rank(list(GERMAN.values()), top=1)["uri"]
-    return dict(zip(GERMAN, zip(found, wanted, strict=True), strict=True))
+
+
+@pytest.mark.parametrize("encoder", [None, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"])
+def test_german_titles_with_a_multilingual_encoder(some_german, encoder):
+    ranker = OccupationRanker.load(taxonomy=some_german, encoder=encoder)
+    assert list(ranker.rank(list(GERMAN.values()), top=1, english=True)["english"]) == list(GERMAN)
+
+
+def test_a_german_slogan_is_no_title(some_german):
+    found = OccupationRanker.load(taxonomy=some_german).rank(
+        ["Wir freuen uns auf Ihre Bewerbung!", "Koch"], top=1
+    )
+    assert list(found["label"].isna()) == [True, False] and found["confidence"][1] > 0.3
+
+
+def test_the_assembled_encoder_is_the_published_one():
+    from sentence_transformers import SentenceTransformer
+
+    checkpoint = Settings.load().encoders["multilingual"]
+    texts = ["buchhalterin", "soudeur à l'arc", "kierowca samochodu ciężarowego"]
+    theirs = SentenceTransformer(checkpoint.name, device="cpu").encode(texts, normalize_embeddings=True)
+    assert ((unit(load_encoder(checkpoint).concepts(texts)) * theirs).sum(axis=1) > 0.97).all()
+
+
+def test_every_language_of_esco_has_its_occupations():
+    for language in LANGUAGES:
+        taxonomy = find_taxonomy(None, "occupation", language, "default")
+        assert taxonomy.language == language and len(taxonomy) > 2900
 
 
 @pytest.mark.parametrize(
-    "job", ["accountant", "cook", *(pytest.param(job, marks=MISSED) for job in ("bricklayer", "cashier"))]
+    ("title", "any_of"),
+    [
+        ("GP", {"general practitioner"}),
+        ("Receptionist (Maternity Leave Replacement)", {"receptionist"}),
+        ("HGV Class 1 Driver - nights", {"cargo vehicle driver"}),
+        ("Sparky", {"electrician", "building electrician", "domestic electrician"}),
+        ("<b>Payroll</b> Clerk", {"payroll clerk"}),
+    ],
 )
-def test_german_titles_with_a_multilingual_encoder(german_answers, job):
-    found, wanted = german_answers[job]
-    assert found == wanted
+def test_everyday_titles(title, any_of):
+    """The expected occupations are model-labelled."""
+    assert OccupationRanker.load().rank(title, top=1)["label"][0] in any_of
+
+
+def test_a_vague_title_is_sure_only_of_a_group_and_a_slogan_is_no_title():
+    found = OccupationRanker.load().rank(["Teacher", "We offer a pension and free parking"], top=1)
+    vague = found.iloc[0]
+    assert vague["confidence"] < 0.5 < vague["confidence_isco2"] and vague["sure_code"].startswith("23")
+    assert pd.isna(found["label"][1])
+
+
+def test_a_report_folds_languages_and_lists_what_esco_lacks(tmp_path):
+    texts = [
+        "You must write English well.",
+        "Fluent English.",
+        "Experience with Docker and Power BI.",
+        "Fluent in Amharic.",
+    ]
+    adverts = pd.DataFrame({"text": [*texts, "Knowledge of Amharic is a plus."], "town": "Hull"})
+    table = report(adverts, tmp_path / "r.html", by="town").query("group == 'all adverts'").set_index("skill")
+    assert table["mentions"]["English"] == 2 and "write English" not in table.index
+    assert {"Docker", "Power BI", "Amharic"} <= set(pd.read_csv(tmp_path / "r_unlisted.csv")["term"])
+    assert {"green", "digital", "transversal"} <= set(
+        pd.read_csv(tmp_path / "r_collections.csv")["collection"]
+    )

@@ -14,6 +14,8 @@ from esco_compendium.study.chapters import ChapterFailed, run_chapter, with_kern
 from esco_compendium.study.context import Study, output_root, over_seeds
 from esco_compendium.study.manifest import Bookmark, enter
 from esco_compendium.study.remembered import RUN_KEY, remembered
+from esco_compendium.study.reproduce import choose_chapters
+from esco_compendium.support.cache import RECHECK_SINCE
 from esco_compendium.support.errors import Drift
 from esco_compendium.support.settings import Settings, home
 
@@ -39,14 +41,14 @@ def test_every_chapter_runs_on_the_sample(cli, tmp_path):
 
 
 def test_a_killed_run_goes_on_where_it_stopped(cli, tmp_path):
-    arguments = ["reproduce", "--profile", "sample", "--only", "01", "03", "--out", tmp_path]
+    arguments = ["reproduce", "--profile", "sample", "--only", "01", "02", "03", "--out", tmp_path]
     command = Path(sys.executable).with_name("esco-compendium")
     with psutil.Popen([command, *arguments], stderr=subprocess.PIPE, text=True) as first:
         assert any(line.startswith("[2/3]") for line in first.stderr)
         for process in [first, *first.children(recursive=True)]:
             process.kill()
     again = cli(*arguments)
-    assert again.status == 0 and re.findall(r"\[\d/3\] (\w+)", again.err) == ["01b_esco", "03_metrics"]
+    assert again.status == 0 and re.findall(r"\[\d/3\] (\w+)", again.err) == ["02_benchmarks", "03_metrics"]
     assert len(list((tmp_path / "nbs").iterdir())) == 3 and not (tmp_path / "unfinished").exists()
 
 
@@ -57,8 +59,8 @@ def test_a_run_resumes_only_if_nothing_has_changed(tmp_path):
 
     (tmp_path / "figures").mkdir()
     (tmp_path / "figures/01.png").touch()
-    progress().note(["01a_taxonomy"])
-    assert progress().finished() == ["01a_taxonomy"]
+    progress().note(["01_esco"])
+    assert progress().finished() == ["01_esco"]
     assert progress("[profile.quick]\ntrees = 7").finished() == progress(data="another").finished() == []
     (tmp_path / "figures/01.png").unlink()
     assert progress().finished() == []
@@ -138,7 +140,7 @@ def test_the_known_value_gate_aborts_the_run(cli, tmp_path):
         "--out",
         tmp_path,
     )
-    run.refused("05a_fusion", "should be")
+    run.refused("05_fusion", "should be")
     assert "06_priors" not in run.err
 
 
@@ -159,6 +161,31 @@ def test_only_the_full_profile_writes_the_published_files(tmp_path):
     assert output_root("full") == home()
     assert output_root("quick") == home() / "out/quick"
     assert output_root("full", settings=tmp_path / "s.ini") == home() / "out/full"
+
+
+@pytest.mark.parametrize(
+    ("asked", "chapters"),
+    [
+        (["05c"], ["05_fusion"]),
+        (["05c_ranker", "nbs/6"], ["05_fusion", "06_priors"]),
+        (["10d", "learning_curve"], ["18_labels", "22_claims"]),
+        (["10"], ["10_cross_encoders"]),
+    ],
+)
+def test_a_former_chapter_stands_for_the_one_that_took_it_in(asked, chapters):
+    assert choose_chapters(Settings.load(), asked) == chapters
+
+
+def test_a_slow_table_is_read_back_only_where_that_is_promised(tmp_path):
+    def rows(profile, only="", **options):
+        study = Study("07_override", profile, out=str(tmp_path), **options)
+        return len(study.recorded("override", lambda: pd.DataFrame({"x": [1]}), only=only))
+
+    assert rows("full") == rows("quick") == rows("full", "full") == 6
+    assert rows("sample") == rows("quick", "full") == rows("full", retrain=True) == 1
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(RECHECK_SINCE, "0")
+        assert rows("full", recheck=True) == 1
 
 
 class TestRecord:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from esco_compendium import SkillRanker
-from esco_compendium.lanes.dense import KnownWindows, StaticWindows
+from esco_compendium.lanes.static import KnownWindows, StaticWindows
 from esco_compendium.members.corpus import Corpus
 from esco_compendium.support.arrays import best_first
 from esco_compendium.support.cache import mapped

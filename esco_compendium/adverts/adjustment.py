@@ -9,6 +9,7 @@ __all__ = ['Case', 'Adjustment', 'learn', 'marks', 'before_and_after']
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -107,7 +108,7 @@ def _out_of_fold(cases: Sequence[Case], folds: Ints) -> Floats:
 
 
 def _among(cases: Sequence[Case], kept: Array) -> list[Case]:
-    return [cases[number] for number in np.flatnonzero(kept)]
+    return list(compress(cases, kept))
 
 
 def learn(cases: Sequence[Case], folds: Ints, threshold: float) -> Adjustment:

@@ -61,7 +61,7 @@ class Corrections:
 
     @cached_property
     def _by_key(self) -> dict[str, list[int]]:
-        """The verdicts' numbers: by their sentence, by "#" and their id, and by "~" and a phrase's first word."""
+        """The verdicts' numbers: by sentence, by "#" and an id, and by "~" and a phrase's first word."""
         found = defaultdict(list)
         for number, each in enumerate(self.verdicts):
             keys = {normalise(each.sentence), plain_form(each.sentence)} - {""} or {f"#{each.id}"}

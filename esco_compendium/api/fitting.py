@@ -139,7 +139,8 @@ def _accepted(sheet: Sheet) -> Table:
             and None not in kinds
         ):
             say(
-                f"Every row is learned as right. If the column {name!r} says which are, give --verdict-column."
+                f"Every row is learned as right. If the column {name!r} says which are, give "
+                "--verdict-column."
             )
     return table
 
@@ -174,8 +175,8 @@ def fit(
         group_column: of adverts, whose sentences then stay in one fold.
         encoding: of a file that is not in UTF-8, UTF-16, UTF-32 or Windows-1252.
         sheet: of a workbook that has several, or the key of the rows in a JSON file.
-        verdict_column: of yes and no, unless it has a usual name such as `verdict`. With one, extraction and its
-            threshold are refitted in place of the ranker, and the rejected rows teach too.
+        verdict_column: of yes and no, unless it has a usual name such as `verdict`. With one, extraction and
+            its threshold are refitted in place of the ranker, and the rejected rows teach too.
 
     Returns:
         For each metric, the score `before` and `fitted`, out of fold, and the `gain` with its 95% interval

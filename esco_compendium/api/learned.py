@@ -94,7 +94,8 @@ def fit_verdicts(ranker: SkillRanker, verdicts: Sequence[Verdict], folder: Path)
     cases, groups = cases_of(ranker, verdicts)
     if (count := sum(case.right is not None for case in cases)) < FEWEST_VERDICTS or len(set(groups)) < 3:
         raise UserError(
-            f"fitting needs at least {FEWEST_VERDICTS} verdicts on sentences, from three adverts; got {count} from "
+            f"fitting needs at least {FEWEST_VERDICTS} verdicts on sentences, from three adverts; got "
+            f"{count} from "
             f"{len(set(groups))}. `extract --corrections` applies any number"
         )
     folds = assign_folds(groups, 5, seed=0)

@@ -130,7 +130,10 @@ def find_taxonomy(
 
 def engine_abroad(kind: str, taxonomy: Taxonomy, language: str, encoder: Checkpoint | None = None) -> Engine:
     """What reads texts in any language but English."""
-    settings = with_encoder(Settings.load(), encoder)
+    settings = Settings.load()
+    settings = with_encoder(
+        settings, encoder or settings.encoders["multilingual"]
+    )  # the filter reads with it too
     name = "occupation_languages" if kind == "occupation" else "skills_languages"
     return Engine(
         settings.systems[name if taxonomy.language == language else "across"], Lanes(taxonomy, settings)

@@ -91,8 +91,8 @@ class OccupationRanker(ConceptRanker):
             taxonomy: a release's name, a path or a `Taxonomy`. The default is the one stored with the system,
                 or else ESCO 1.1.0.
             encoder: a sentence-transformers name or folder, in place of the one that the system names.
-            language: the code of the titles' language, one of ESCO's 26. Any but English takes ESCO 1.0.8 and a
-                multilingual encoder, a 470 MB download.
+            language: the code of the titles' language, one of ESCO's 26. Any but English takes ESCO 1.0.8 and
+                a multilingual encoder, a 470 MB download.
             lanes: your own lanes by name, if the system was fitted with any.
             memory: pairs of a title and its URI, for a system that was stored without its own.
             third: the encoder, if it is given by position, as for `SkillRanker.load`.
@@ -112,7 +112,8 @@ class OccupationRanker(ConceptRanker):
             calibrated = (not shipped and engine.model is not None) or reads_with_stock(engine)
         if not calibrated:
             say(
-                "Confidence is calibrated for the stock encoder only, so it is left empty; `fit` calibrates another."
+                "Confidence is calibrated for the stock encoder only, so it is left empty; `fit` "
+                "calibrates another."
             )
         source = None if isinstance(taxonomy, Taxonomy) else taxonomy
         return cls(engine, Confidence.load(folder) if calibrated else None, source, language=loaded.language)
@@ -139,9 +140,10 @@ class OccupationRanker(ConceptRanker):
             english: whether to add a column of English labels, for a taxonomy in another language.
 
         Returns:
-            As `SkillRanker.rank`, with `isco`, `code` and `confidence`. `confidence_isco1` to `confidence_isco4`
-            are the chances that the ISCO group is right at each level, and `sure_code` and `sure_label` name the
-            finest level that is likelier right than wrong. A text that is no job title has empty fields.
+            As `SkillRanker.rank`, with `isco`, `code` and `confidence`. `confidence_isco1` to
+            `confidence_isco4` are the chances that the ISCO group is right at each level, and `sure_code` and
+            `sure_label` name the finest level that is likelier right than wrong. A text that is no job title
+            has empty fields.
         """
         rows = list(as_rows(titles, column, TITLE_COLUMNS))
         if descriptions is not None:

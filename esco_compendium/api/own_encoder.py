@@ -19,7 +19,8 @@ from ..benchmarks import Benchmark, require_fit
 from ..encoders.base import Encoded, Encoder
 from ..encoders.loading import load_encoder
 from ..lanes.catalogue import Lanes
-from ..lanes.dense import Cosine, Phrases, TokenWindows
+from ..lanes.dense import Cosine, TokenWindows
+from ..lanes.static import Phrases
 from ..support.arrays import Floats, Ints, unit
 from ..support.cache import array_digest
 from ..support.errors import UserError, say

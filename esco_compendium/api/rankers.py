@@ -208,8 +208,8 @@ class SkillRanker(ConceptRanker):
             column: likewise.
 
         Returns:
-            Each result's `sentence`, `evidence`, `label` and `alternatives`, and an empty `verdict`. Fill that
-            in with yes, no, block or always, and give the sheet to `extract`, `report` or `fit`.
+            Each result's `sentence`, `evidence`, `label` and `alternatives`, and an empty `verdict`. Fill
+            that in with yes, no, block or always, and give the sheet to `extract`, `report` or `fit`.
         """
         from esco_compendium.api.review import ReviewSheet
 
@@ -245,7 +245,9 @@ class SkillRanker(ConceptRanker):
     def reader(self) -> "AdvertReader":
         from esco_compendium.api.advert_reader import AdvertReader
 
-        return replace(AdvertReader.of(self.engine), adjustment=self.learned and self.learned.adjustment)
+        return replace(
+            AdvertReader.of(self.engine), adjustment=self.learned.adjustment if self.learned else None
+        )
 
     def _ranked(self, texts: Sequence[str], top: int) -> Iterator[list[Result]]:
         scores = self.engine.score(texts, top)

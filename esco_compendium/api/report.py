@@ -160,7 +160,8 @@ def _accuracy(tally: Tally, intake: Intake, job: Job, corrections: Corrections |
         skill_accuracy()
         if measured or intake.has_skills
         else (
-            "Skills were linked automatically, with settings that the project's benchmarks do not cover. To measure "
+            "Skills were linked automatically, with settings that the project's benchmarks do not "
+            "cover. To measure "
             "their accuracy, review a sample."
         )
     )
@@ -168,7 +169,10 @@ def _accuracy(tally: Tally, intake: Intake, job: Job, corrections: Corrections |
         least = tally.demand.least_confidence
         if measured and not intake.has_occupations:
             yield occupation_accuracy(least)
-        yield f"{tally.uncoded / tally.demand.adverts[EVERYONE]:.0%} of the adverts are left without an occupation."
+        yield (
+            f"{tally.uncoded / tally.demand.adverts[EVERYONE]:.0%} of the adverts are left without an "
+            "occupation."
+        )
 
 
 def _with_columns(table: pd.DataFrame, tally: Tally) -> pd.DataFrame:

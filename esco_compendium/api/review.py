@@ -56,7 +56,8 @@ def alternatives(ranker: "SkillRanker", rows: Sequence[Result]) -> list[list[str
 # %% ../../nbs/lib/api/review.ipynb #63c5192e
 _IN_ORDER = """
 SELECT cells, COUNT(*) OVER kind FROM sheet WINDOW kind AS (PARTITION BY phrase)
-ORDER BY ROW_NUMBER() OVER (PARTITION BY phrase ORDER BY doubt DESC, rowid) > 1, SUM(doubt) OVER kind DESC, rowid
+ORDER BY ROW_NUMBER() OVER (PARTITION BY phrase ORDER BY doubt DESC, rowid) > 1, SUM(doubt) OVER kind DESC,
+rowid
 """
 
 

@@ -63,7 +63,7 @@ class Sheet:
         reading: Reading = PLAINLY,
         more: Sequence[str] = (),
     ) -> "Sheet":
-        """`given` has the names that the user gave for `sentence`, `label`, `verdict` or `id`, and `more` other columns by which to know the header."""
+        """`given` has the user's names for columns, by role. `more` has others that mark the header."""
         usual = {
             "sentence": _SENTENCES,
             "label": _LABELS,

@@ -14,7 +14,7 @@ from ..support.errors import optional
 # %% ../../nbs/lib/cli/bench.ipynb #afb8bcf7
 def add_flags(add: Add) -> None:
     add("--peer", required=True, metavar="PYTHON", help="the Python of an environment that has the peer")
-    add("--memory", action="store_true", help="also measure peak memory on 10,000 and 100,000 rows")
+    add("--memory", action="store_true", help="also measure peak memory on 100,000 rows")
     add("--out", metavar="DIR", help="default: data/bench")
 
 # %% ../../nbs/lib/cli/bench.ipynb #09781df2

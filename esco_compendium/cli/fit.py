@@ -36,11 +36,13 @@ def run(options: Namespace) -> None:
     if "verdicts" in gains.attrs:
         before, after = gains.attrs["thresholds"]
         print(
-            f"Extraction on {gains.attrs['verdicts']:,} verdicts, out of fold; the threshold goes from {before:g} to {after:g}."
+            f"Extraction on {gains.attrs['verdicts']:,} verdicts, out of fold; the threshold goes "
+            f"from {before:g} to {after:g}."
         )
     else:
         print(
-            f"Five-fold cross-validation on {gains.attrs['texts']:,} texts; low and high bound the gain at 95%."
+            f"Five-fold cross-validation on {gains.attrs['texts']:,} texts; low and high bound the "
+            "gain at 95%."
         )
     print(gains.to_string(float_format="{:.3f}".format))
     inform(f"Stored in {options.output}; use it with --system {options.output}")

@@ -7,6 +7,7 @@ __all__ = ['add_flags', 'run']
 
 # %% ../../nbs/lib/cli/report.ipynb #1e133118
 from argparse import Namespace
+from typing import Any
 
 from esco_compendium.cli.flags import (
     MANY,
@@ -76,13 +77,14 @@ def run(options: Namespace) -> None:
     )
     if (options.period or options.date_order) and not options.date_column:
         raise UserError("--period and --date-order need --date-column")
-    given = (
+    given: dict[str, Any] = (
         {name: getattr(options, name) for name in same}
         | reading_of(options)
         | {"period": options.period or "month"}
     )
     counts = report(options.input, options.output, taxonomy=taxonomy_of(options), **given).attrs["counts"]
     inform(
-        f"Wrote {' and '.join(report_files(options.output))}, with further tables beside them: {counts['adverts counted']:,} adverts, after "
+        f"Wrote {' and '.join(report_files(options.output))}, with further tables beside them: "
+        f"{counts['adverts counted']:,} adverts, after "
         f"{counts['reposts left out']:,} reposts."
     )

@@ -18,13 +18,17 @@ def add_flags(add: Add) -> None:
         metavar="NAME",
         help="sample, quick, full or paper (default: quick, or sample without the data)",
     )
-    add("--only", nargs="+", action="extend", metavar="CHAPTER", help="such as 06 or 05c_ranker")
+    add("--only", nargs="+", action="extend", metavar="CHAPTER", help="such as 06 or 05_fusion")
     add(
         "--retrain",
         action="store_true",
         help="train the shipped members and systems again, and record new scores",
     )
-    add("--recheck", action="store_true", help="recompute every recorded seed and every cached score")
+    add(
+        "--recheck",
+        action="store_true",
+        help="recompute every table that would be read back, and every cached score",
+    )
     add("--settings", metavar="FILE", help="settings to lay over the project's own")
     add("--out", metavar="DIR", help="where to write notebooks, figures and tables")
 

@@ -47,7 +47,8 @@ def run(options: Namespace) -> None:
     with _listening(options.host, options.port) as listener:  # first, since the models take a while
         if not is_loopback(options.host):
             say(
-                f"Warning: {options.host} is not loopback. There is no password, so anyone who can reach it can use it."
+                f"Warning: {options.host} is not loopback. There is no password, so anyone who can "
+                "reach it can use it."
             )
         app = create_app(replace(Job.of("extract", options), taxonomy=taxonomy_of(options)), options.host)
         host = f"[{options.host}]" if ":" in options.host else options.host

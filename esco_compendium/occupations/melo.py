@@ -6,12 +6,12 @@
 __all__ = ['SELECTION', 'melo_folder', 'melo_set', 'german_skills']
 
 # %% ../../nbs/lib/occupations/melo.ipynb #5cba4324
+import re
 from collections import defaultdict
 
 from ..benchmarks import TOP_GRADE, Benchmark, Query, Role
 from ..esco import load_taxonomy
 from ..io.sources import fetch, sources
-from ..io.tables import read_table
 from ..support.cache import digest
 from ..taxonomy import Concept, Taxonomy
 
@@ -56,14 +56,10 @@ def melo_set(country: str) -> Benchmark:
 def german_skills(role: Role) -> Benchmark:
     taxonomy = load_taxonomy(language="de")
     labels = defaultdict[tuple[str, str], dict[int, int]](dict)
-    for row in read_table(fetch("crosswalks/german_skills.csv"), "Mapping relation").rows:
-        key, uri = row["Classification 2 ID"], row["Classification 1 URI"]
-        wanted = (int(digest(key), 16) % 2 == 0) == (role == "fit")
-        if (
-            wanted
-            and uri in taxonomy.position
-            and row["Mapping relation"] in ("skos:exactMatch", "skos:closeMatch")
-        ):
-            labels[key, row["Classification 2 PrefLabel"]][taxonomy.position[uri]] = TOP_GRADE
+    # Some of its labels have a stray quotation mark, which would make a CSV reader join two rows.
+    close = re.compile(r'^(http[^,]+),".*","(K [\d-]+)","(.*)",skos:(?:exact|close)Match,', re.MULTILINE)
+    for uri, key, text in close.findall(fetch("crosswalks/german_skills.csv").read_text("utf-8")):
+        if (int(digest(key), 16) % 2 == 0) == (role == "fit") and uri in taxonomy.position:
+            labels[key, text.strip('"')][taxonomy.position[uri]] = TOP_GRADE
     queries = [Query(key, text, own, key) for (key, text), own in labels.items()]
     return Benchmark(f"german_skills_{role}", role, "Bundesagentur für Arbeit", taxonomy, queries)

@@ -61,7 +61,8 @@ def trend(name: str, rows: pd.DataFrame, top: float) -> str:
         [92 - 84 * share / top for share in rows[column]] for column in ("low", "share", "high")
     )
     marks = "".join(
-        f'<line x1="{x:.0f}" x2="{x:.0f}" y1="{low:.0f}" y2="{high:.0f}"/><circle cx="{x:.0f}" cy="{y:.0f}" r="2.5">'
+        f'<line x1="{x:.0f}" x2="{x:.0f}" y1="{low:.0f}" y2="{high:.0f}"/><circle cx="{x:.0f}" '
+        f'cy="{y:.0f}" r="2.5">'
         f"<title>{row.period}: {row.mentions} of {row.adverts}</title></circle>"
         for x, low, y, high, row in zip(xs, lows, ys, highs, rows.itertuples(), strict=True)
     )

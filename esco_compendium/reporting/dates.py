@@ -78,7 +78,8 @@ class Dates:
             )
         if not (self.order or needed) and "ambiguous" in self._shown:
             raise UserError(
-                f"the column {self.column!r} is ambiguous: {self._shown['ambiguous']} could have the day or the month "
+                f"the column {self.column!r} is ambiguous: {self._shown['ambiguous']} could have the "
+                "day or the month "
                 "first; give --date-order dmy or mdy"
             )
         self.order = self.order or next(iter(needed), ORDERS[0])

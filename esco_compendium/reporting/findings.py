@@ -40,7 +40,7 @@ def changes(trends: pd.DataFrame) -> pd.DataFrame:
     error = np.sqrt(both * (1 - both) * (1 / before["adverts"] + 1 / after["adverts"]))
     z = ((table["after"] - table["before"]) / error).abs()
     clear = (z > norm.isf(0.025 / len(z))) & (before["mentions"] + after["mentions"] >= 2 * FEW_MENTIONS)
-    return table.assign(z=z, turn=turn)[clear].nlargest(3, "z")
+    return pd.DataFrame(table.assign(z=z, turn=turn)[clear].nlargest(3, "z"))
 
 
 def findings(tally: Tally) -> Iterator[str]:
@@ -59,7 +59,10 @@ def findings(tally: Tally) -> Iterator[str]:
     for code, name in named:
         own = skills[skills["distinctive"] & (skills["code"] == code) & (skills["group"] == name)]
         for _, row in own.loc[(own["low"] - own["elsewhere"]).nlargest(1).index].iterrows():
-            yield f"In {name}, {row['share']:.0%} ask for “{row['skill']}”, against {row['elsewhere']:.0%} elsewhere."
+            yield (
+                f"In {name}, {row['share']:.0%} ask for “{row['skill']}”, against {row['elsewhere']:.0%} "
+                "elsewhere."
+            )
     if len(kinds := tally.shares[tally.shares["group"] == EVERYONE[1]]):
         shares = (f"a {row['collection']} skill in {row['share']:.0%}" for _, row in kinds.iterrows())
         yield f"Employers ask for {listed(shares)} of the adverts."
@@ -67,7 +70,9 @@ def findings(tally: Tally) -> Iterator[str]:
         moved = changes(tally.trends)
         for skill, row in moved.iterrows():
             verb = "rose" if row["after"] > row["before"] else "fell"
-            yield f"“{skill}” {verb} from {row['before']:.0%} before {row['turn']} to {row['after']:.0%} since."
+            yield (
+                f"“{skill}” {verb} from {row['before']:.0%} before {row['turn']} to {row['after']:.0%} since."
+            )
         yield from ["No skill rose or fell by more than chance would explain."] * moved.empty
     if len(tally.unlisted):
         yield f"The taxonomy has no skill called {_with_shares(tally.unlisted.head(3), 'term')}."
@@ -78,9 +83,12 @@ def reviewed_accuracy(verdicts: Sequence[Verdict]) -> Iterator[str]:
     if judged:
         low, high = wilson(np.array(sum(judged)), np.array(len(judged)))
         yield (
-            f"Of {len(judged):,} results that were reviewed, {np.mean(judged):.0%} were right ({max(low, 0):.0%} to "
-            f"{high:.0%}), and the reviewer added {sum(each.added for each in verdicts):,}. The verdicts are applied "
-            "here. A sheet puts doubtful results first, so unless all of it was reviewed the rest are likelier right."
+            f"Of {len(judged):,} results that were reviewed, {np.mean(judged):.0%} were right "
+            f"({max(low, 0):.0%} to "
+            f"{high:.0%}), and the reviewer added {sum(each.added for each in verdicts):,}. The "
+            "verdicts are applied "
+            "here. A sheet puts doubtful results first, so unless all of it was reviewed the rest "
+            "are likelier right."
         )
 
 
@@ -88,8 +96,10 @@ def skill_accuracy() -> str:
     trade = pd.read_csv(home() / "data/results/17_trade_test.csv", index_col=[0, 1]).xs("default", level=1)
     found, sound = trade["needs found"], trade["results that are sound"]
     return (
-        f"Skills were linked automatically. On the project's model-labelled tests the system finds {found.min():.0%} to "
-        f"{found.max():.0%} of what a text asks for, and {sound.min():.0%} to {sound.max():.0%} of its results are "
+        "Skills were linked automatically. On the project's model-labelled tests the system finds "
+        f"{found.min():.0%} to "
+        f"{found.max():.0%} of what a text asks for, and {sound.min():.0%} to {sound.max():.0%} of "
+        "its results are "
         "sound. So the shares here understate demand, and are safest when compared with each other."
     )
 
@@ -98,7 +108,9 @@ def occupation_accuracy(least: float) -> str:
     curve = pd.read_csv(home() / "data/results/14_coverage.csv", index_col=[0, 1]).loc["zero-shot (default)"]
     row = curve[curve.index <= least].iloc[-1]
     return (
-        f"Occupations were coded from titles. On the JobBERT benchmark, {row['right']:.0%} of the titles with a confidence "
-        f"of {curve.index[curve.index <= least][-1]:g} or more get the occupation that the employer chose, and "
+        f"Occupations were coded from titles. On the JobBERT benchmark, {row['right']:.0%} of the "
+        "titles with a confidence "
+        f"of {curve.index[curve.index <= least][-1]:g} or more get the occupation that the employer "
+        "chose, and "
         f"{row['ISCO 2']:.0%} its ISCO sub-major group."
     )

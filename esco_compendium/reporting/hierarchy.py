@@ -9,7 +9,8 @@ __all__ = ['COLLECTIONS', 'collections_of', 'ancestors', 'depth', 'folded']
 from collections.abc import Mapping
 from functools import cache
 
-from ..esco import SKILL_URI, EscoFile
+from ..esco import SKILL_URI
+from ..io.esco_files import EscoFile
 from ..io.sources import fetch
 from ..support.errors import Unreachable, say
 from ..taxonomy import Taxonomy

@@ -22,19 +22,22 @@ STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 56rem;
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; print-color-adjust: exact }
 h1 { margin-bottom: .2rem; line-height: 1.2 } h2 { font-size: 1.25rem; margin: 2.2rem 0 .3rem }
-h3 { font-size: 1rem; margin: 1.4rem 0 .3rem } h2, h3 { break-after: avoid } table, figure { break-inside: avoid }
+h3 { font-size: 1rem; margin: 1.4rem 0 .3rem } h2, h3 { break-after: avoid } table, figure { break-inside:
+avoid }
 small, .note, thead, dt { color: #555; font-weight: normal } thead { font-size: .85em }
 dl { display: grid; grid-template-columns: minmax(8rem, 2fr) 3fr; gap: 0 1rem } dd { margin: 0 }
 table { width: 100%; border-collapse: collapse; table-layout: fixed }
 th, td { padding: .15rem .4rem; text-align: left; font-weight: normal }
-thead tr > :first-child { width: 38% } thead tr > :last-child { width: 29% } td { font-variant-numeric: tabular-nums }
+thead tr > :first-child { width: 38% } thead tr > :last-child { width: 29% } td { font-variant-numeric:
+tabular-nums }
 a { color: #005a8c } .track { position: relative; height: 1rem; background: #f0f0f0 }
 .bar { height: 100%; background: #56B4E9 }
 .small .bar { background: repeating-linear-gradient(45deg, #bbb 0 3px, #ddd 3px 6px) }
 .range { position: absolute; top: 45%; height: 2px; background: #1a1a1a }
 summary { cursor: pointer } .quotes { display: none; font-size: .9em } .quotes ul { margin: 0 0 .5rem }
 tr:has(details[open]) + .quotes { display: table-row } mark { background: #fbe7b2 }
-.trends { display: grid; grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)); gap: 1rem; align-items: end }
+.trends { display: grid; grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)); gap: 1rem; align-items:
+end }
 figure { margin: 0 } svg { font-size: 10px; fill: #555 } path { fill: none; stroke: #bbb }
 polyline { fill: none; stroke: #0072B2 } circle { fill: #0072B2 } line { stroke: #9ccbe8; stroke-width: 3 }
 @media (max-width: 30rem) { table { font-size: .85em } th, td { padding: .15rem .2rem } }
@@ -88,7 +91,10 @@ def _group(number: int, rows: pd.DataFrame, tally: Tally | None) -> str:
     if tally and len(own := _of(tally.shares, group)):
         shares = ", ".join(f"{row['collection']} {row['share']:.0%}" for _, row in own.iterrows())
         body += f'<p class="note">Adverts with a skill of each kind: {shares}.</p>'
-    return f'<section id="group-{number}"><h3>{escape(group[1])} <small>{escape(size)}</small></h3>{body}</section>'
+    return (
+        f'<section id="group-{number}"><h3>{escape(group[1])} '
+        f"<small>{escape(size)}</small></h3>{body}</section>"
+    )
 
 
 def _groups(table: pd.DataFrame, by: str, tally: Tally | None) -> Iterator[str]:
@@ -110,7 +116,9 @@ def _groups(table: pd.DataFrame, by: str, tally: Tally | None) -> Iterator[str]:
         body = (
             _skills(tally.pooled, tally, POOLED) if tally and enough else "<p>These are too few to chart.</p>"
         )
-        yield f'<section id="group-{len(names) + 1}"><h3>{POOLED[1]} <small>{size}</small></h3>{body}</section>'
+        yield (
+            f'<section id="group-{len(names) + 1}"><h3>{POOLED[1]} <small>{size}</small></h3>{body}</section>'
+        )
 
 # %% ../../nbs/lib/reporting/page.ipynb #2827be77
 _ROLES = {
@@ -122,7 +130,10 @@ _ROLES = {
 
 def _overall(tally: Tally) -> Iterator[str]:
     whole = _of(tally.skills, EVERYONE)
-    yield f'<h2>What all adverts ask for</h2>{HOW_TO_READ}<section id="group-0">{_skills(whole, tally, EVERYONE, 15)}</section>'
+    yield (
+        f"<h2>What all adverts ask for</h2>{HOW_TO_READ}<section "
+        f'id="group-0">{_skills(whole, tally, EVERYONE, 15)}</section>'
+    )
     for role, heading in _ROLES.items() if whole["required"].sum() < whole["mentions"].sum() else ():
         own = with_shares(
             whole.assign(mentions=whole[role]).sort_values("mentions", ascending=False, kind="stable")
@@ -130,13 +141,22 @@ def _overall(tally: Tally) -> Iterator[str]:
         yield f"<h3>{heading}</h3>{_skills(own, tally, EVERYONE, 6)}"
     if len(families := _of(tally.families, EVERYONE)):
         level = families[families["depth"] == min(2, families["depth"].max())]
-        yield '<h2>Families of skills</h2><p class="note">Adverts that ask for any skill under each heading.</p>'
+        yield (
+            '<h2>Families of skills</h2><p class="note">Adverts that ask for any skill under each '
+            "heading.</p>"
+        )
         yield _plain(level, "family")
     if len(tally.shares):
         yield f"<h3>ESCO's collections</h3>{_plain(_of(tally.shares, EVERYONE), 'collection')}"
     if len(tally.unlisted):
-        yield '<h2>Tools and terms that the taxonomy lacks</h2><p class="note">Some also count above, under a general '
-        yield f"skill. The names of tools are from O*NET 29.2 (U.S. Department of Labor).</p>{_plain(tally.unlisted, 'term')}"
+        yield (
+            '<h2>Tools and terms that the taxonomy lacks</h2><p class="note">Some also count above, '
+            "under a general "
+        )
+        yield (
+            "skill. The names of tools are from O*NET 29.2 (U.S. Department of "
+            f"Labor).</p>{_plain(tally.unlisted, 'term')}"
+        )
 
 
 def _trends(tally: Tally) -> Iterator[str]:
@@ -148,8 +168,8 @@ def _trends(tally: Tally) -> Iterator[str]:
         f"{period}: {size:,}" for period, size in zip(sizes["period"], sizes["adverts"], strict=True)
     )
     shown = trends[trends["uri"].isin(trends["uri"].unique()[:9]) & (trends["adverts"] >= FEWEST_TO_CHART)]
-    yield '<h2>Over time</h2><p class="note">Shares of each period\'s adverts, with 95% intervals. A period with fewer '
-    yield f"than {FEWEST_TO_CHART} adverts is not drawn. Adverts in {counts}.</p>"
+    yield '<h2>Over time</h2><p class="note">Shares of each period\'s adverts, with 95% intervals. '
+    yield f"A period with fewer than {FEWEST_TO_CHART} adverts is not drawn. Adverts in {counts}.</p>"
     if shown["period"].nunique() > 1:
         top = math.ceil(10 * shown["high"].max()) / 10
         each = (
@@ -173,7 +193,7 @@ def page(
     opening: Sequence[str] = (),
     accuracy: Sequence[str] = (),
 ) -> str:
-    """`opening` is a title and the lines under it. Without a tally, the page has only what the table holds."""
+    """`opening` is a title and the lines under it. Without a tally, only the table is drawn."""
     kind = by.replace("isco", "ISCO level ")
     title, *lines = opening or [f"Skill demand by {kind}"]
     parts = [HEAD, f"<title>{escape(title)}</title><h1>{escape(title)}</h1>"]

@@ -80,7 +80,9 @@ class Tally:
         entry = row.id, self.groups[group][0], self.dates.period_of(day) if self.dates and day else None
         advert = self.store.execute("INSERT INTO adverts VALUES (NULL, ?, ?, ?)", entry).lastrowid
         weakest_first = sorted(skills, key=lambda each: (-ASKED_FOR.index(each["role"]), each["score"]))
-        once = {self._folded.get(each["uri"], each["uri"]): each for each in weakest_first}
+        once: dict[str, Result] = {
+            self._folded.get(each["uri"]) or each["uri"]: each for each in weakest_first
+        }
         rows = [(advert, uri, s["role"], s["score"], s["evidence"], s["sentence"]) for uri, s in once.items()]
         self.store.executemany("INSERT INTO mentions VALUES (?, ?, ?, ?, ?, ?)", rows)
         self.store.executemany(
@@ -156,7 +158,8 @@ class Tally:
     def _above(self) -> pd.DataFrame:
         joined = "JOIN mentions USING (advert) JOIN above USING (uri) WHERE whole OR charted"
         return self._ask(
-            f"SELECT {_GROUP}, node AS uri, COUNT(DISTINCT advert) AS mentions {_EITHER} {joined} GROUP BY 1, 2, 3"
+            f"SELECT {_GROUP}, node AS uri, COUNT(DISTINCT advert) AS mentions {_EITHER} {joined} "
+            "GROUP BY 1, 2, 3"
         )
 
     @cached_property
@@ -188,11 +191,12 @@ class Tally:
 
     @cached_property
     def trends(self) -> pd.DataFrame:
-        """By period, zeros included: the first 200 skills of all adverts, and the first 20 of each charted group."""
+        """By period, zeros included: the first 200 skills overall, and the first 20 of each charted group."""
         dated = "WHERE period IS NOT NULL AND (whole OR charted)"
         sizes = self._ask(f"SELECT {_GROUP}, period, COUNT(*) AS adverts {_EITHER} {dated} GROUP BY 1, 2, 3")
         counts = self._ask(
-            f"SELECT {_GROUP}, period, uri, COUNT(*) AS mentions {_EITHER} JOIN mentions USING (advert) {dated} "
+            f"SELECT {_GROUP}, period, uri, COUNT(*) AS mentions {_EITHER} JOIN mentions USING "
+            f"(advert) {dated} "
             "GROUP BY 1, 2, 3, 4"
         )
         place = self.skills.groupby(["code", "group"]).cumcount()
@@ -224,7 +228,10 @@ class Tally:
             else f"own = {self.groups[group][0]}"
         )
         joined = f"FROM mentions JOIN adverts USING (advert) JOIN groups USING (own) WHERE uri = ? AND {own}"
-        query = f"SELECT sentence, evidence, id, MAX(score) {joined} AND sentence != '' GROUP BY 1 ORDER BY 4 DESC, 1"
+        query = (
+            f"SELECT sentence, evidence, id, MAX(score) {joined} AND sentence != '' GROUP BY 1 ORDER BY 4 "
+            "DESC, 1"
+        )
         found = self.store.execute(query, (uri,)).fetchall()
         places = sorted({(2 * n + 1) * len(found) // (2 * most) for n in range(most)} if found else ())
         return (found[place][:3] for place in places)

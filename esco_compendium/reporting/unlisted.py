@@ -89,7 +89,7 @@ class Unlisted:
             cued
             and not taken
             and len(run) <= 3
-            and not vocabulary.issuperset(filter(str.isalpha, words(" ".join(run))))
+            and not vocabulary.issuperset(word for word in words(" ".join(run)) if word.isalpha())
         ):
             yield " ".join(run), "term"
 

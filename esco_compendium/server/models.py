@@ -42,7 +42,7 @@ class Titles(ToRank):
 
 
 class Adverts(Titles):
-    roles: list[Role] = Field([], description="As `--roles`.")
+    roles: list[Role] = Field(default=[], description="As `--roles`.")
 
 
 class Judged(BaseModel):

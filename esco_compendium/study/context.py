@@ -56,8 +56,10 @@ class Study:
     recheck: bool = False
     retrain: bool = False
     _tables_read: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _read_back: list[str] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        pd.set_option("display.max_colwidth", 300)  # the examples are whole sentences
         if self.recheck:  # a notebook that is run by hand has nobody else to note the time
             os.environ.setdefault(RECHECK_SINCE, str(time.time()))
 
@@ -117,14 +119,41 @@ class Study:
         write_text(self.file("results", f"{name}.csv"), table.round(5).to_csv(lineterminator="\n"))
         return table.round(digits)
 
-    def recorded(self, name: str, build: Callable[[], pd.DataFrame], levels: int = 1) -> pd.DataFrame:
-        """A slow experiment's table. `full` reads the published one back, unless it rechecks or retrains."""
-        published = self.published("results")
-        record = published / self.file("results", f"{name}.csv").name if published else None
-        if record and record.exists() and not (self.recheck or self.retrain):
-            table = pd.read_csv(record, index_col=list(range(levels)))
-            return self.table(name, table.fillna({"objections": ""} if "objections" in table else {}), 5)
-        return self.table(name, build(), 5)
+    def record(self, name: str, levels: int = 1) -> pd.DataFrame | None:
+        """This chapter's published table, if this run may read it back."""
+        path = home() / self.settings.project["results"] / self.file("results", f"{name}.csv").name
+        if (
+            self.profile_name not in ("full", "quick")
+            or self.settings_file
+            or self.retrain
+            or not path.exists()
+        ):
+            return None
+        table = pd.read_csv(path, index_col=list(range(levels)))
+        return (
+            table.assign(objections=table["objections"].astype(object).fillna(""))
+            if "objections" in table
+            else table
+        )
+
+    def recorded(
+        self, name: str, build: Callable[[], pd.DataFrame], levels: int = 1, only: str = ""
+    ) -> pd.DataFrame:
+        """A slow experiment's table. `full` and `quick`, or `only` one, read it back unless they recheck."""
+        if (
+            self.recheck
+            or only not in ("", self.profile_name)
+            or (table := self.record(name, levels)) is None
+        ):
+            return self.table(name, self.remember(build, name), 5)
+        self.say_read_back(name)
+        return self.table(name, table, 5)
+
+    def say_read_back(self, name: str) -> None:
+        self._read_back.append(name)
+        self.note(
+            f"*Read back from `data/results/{self.chapter[:2]}_{name}.csv`; `--recheck` computes it again.*"
+        )
 
     def read(self, name: str) -> pd.DataFrame:
         """A table that an earlier chapter saved, such as `"06_priors"`."""
@@ -158,7 +187,10 @@ class Study:
         """Caption a figure and save it. `source` names its data, if that is not the profile's skill sets."""
         from esco_compendium.study.plots import caption
 
-        caption(figure, finding, f"{data} {self.profile.data if source is None else source}".strip())
+        mixed = " Tables that were read back are the full profile's." * bool(
+            self._read_back and not self.published("results")
+        )
+        caption(figure, finding, f"{data} {self.profile.data if source is None else source}{mixed}".strip())
         with atomic(self.file("figures", f"{name}.png")) as temporary:
             figure.savefig(temporary, format="png", dpi=130, metadata={"Software": None})
 
@@ -214,17 +246,17 @@ def from_record(
     study: Study, name: str, rows: Mapping[str, Callable[[], Mapping[str, float]]], checked: Collection[str]
 ) -> pd.DataFrame:
     """A table with a row for each label. Each has a `mean`, which is what the check compares."""
-    published = study.published("results")
-    file = published / study.file("results", f"{name}.csv").name if published else None
-    record = (
-        pd.read_csv(file, index_col=0) if file and file.exists() and not study.retrain else pd.DataFrame()
-    )
+    record = study.record(name)
+    known = {} if record is None else record.to_dict("index")
+    compares = study.published("results") is not None
     found: dict[str, Mapping[Any, Any]] = {}
     for label, build in rows.items():
-        if label in record.index and label not in checked and not study.recheck:
-            found[label] = record.T[label].to_dict()
+        if label in known and not study.recheck and not (compares and label in checked):
+            found[label] = known[label]
             continue
         found[label] = study.remember(build, name, label)
-        if label in record.index:
-            check_known_value(label, found[label]["mean"], record["mean"][label], RECORD_TOLERANCE)
+        if label in known and compares:
+            check_known_value(label, found[label]["mean"], known[label]["mean"], RECORD_TOLERANCE)
+    if known and not study.recheck:
+        study.say_read_back(name)
     return study.table(name, pd.DataFrame(found).T.rename_axis("configuration"), digits=5)

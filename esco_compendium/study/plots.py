@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BLUE', 'ORANGE', 'GREEN', 'RED', 'PURPLE', 'SKY', 'GREY', 'canvas', 'caption', 'dots', 'seed_range', 'verdict_dots',
-           'label_points']
+           'gain_dots', 'label_points']
 
 # %% ../../nbs/lib/study/plots.ipynb #aedd5e5d
 import textwrap
@@ -53,9 +53,7 @@ def dots(
     axes.scatter(table["mean"], rows, color=colours, zorder=3)
     for row, value in enumerate(table["mean"]):
         text = f"{value:.{digits}f}"
-        axes.annotate(
-            text, (value, row), xytext=(0, 5), textcoords="offset points", ha="center", fontsize=7.5
-        )
+        axes.annotate(text, (value, row), xytext=(0, 5), textcoords="offset points", ha="center", fontsize=8)
     axes.set_yticks(rows, [str(name) for name in table.index])
     crowded = len(axes.figure.axes) > 1
     axes.locator_params(axis="x", nbins=4 if crowded else 8)
@@ -71,17 +69,20 @@ def seed_range(scores: pd.DataFrame) -> pd.DataFrame:
 
 # %% ../../nbs/lib/study/plots.ipynb #ea7c98f0
 def verdict_dots(axes: Axes, verdicts: pd.DataFrame, least_gain: float) -> None:
-    """A round's gains with their intervals over queries. Candidates that the gate refused are grey."""
-    table = verdicts.rename(columns={"gain": "mean", "queries: low": "low", "queries: high": "high"})
-    dots(
-        axes,
-        table,
-        "gain over the incumbent",
-        [GREY if faults else BLUE for faults in table["objections"]],
-        4,
-    )
+    """A round's mean gains, each with one standard deviation over its seeds. The refused are grey."""
+    gain = verdicts["gain"]
+    table = pd.DataFrame({"mean": gain, "low": gain - verdicts["spread"], "high": gain + verdicts["spread"]})
+    colours = [GREY if faults else BLUE for faults in verdicts["objections"]]
+    dots(axes, table, "gain, ± one standard deviation over the seeds", colours, 4)
     axes.axvline(0, color=GREY)
     axes.axvline(least_gain, color="black", linestyle=":", linewidth=1)
+
+
+def gain_dots(axes: Axes, table: pd.DataFrame, label: str, digits: int = 3) -> None:
+    """Gains beside a line at zero. One is grey if its `verdict`, or else its interval, leaves it in doubt."""
+    clear = table["verdict"] != "within noise" if "verdict" in table else table["low"] * table["high"] > 0
+    dots(axes, table, label, [BLUE if own else GREY for own in clear], digits)
+    axes.axvline(0, color=GREY)
 
 
 def label_points(axes: Axes, xs: Iterable[float], ys: Iterable[float], labels: Iterable[object]) -> None:

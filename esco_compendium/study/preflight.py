@@ -11,12 +11,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
+from ..encoders.assembled import ASSEMBLED
 from ..encoders.base import model_file
 from ..encoders.pupil import is_pupil
 from ..io.sources import fetch, fetch_file
 from ..labels.files import FILES, labels_folder, stored_rows
 from ..labels.sets import has_model_labels
 from ..members.corpus import public_sentences
+from ..occupations.melo import melo_set
 from ..occupations.vacancies import TitleSuite
 from .remembered import files_digest
 from ..suite import Suite
@@ -47,9 +49,14 @@ def _data(profile: Profile) -> Needs:
         f"{profile.titles} titles": lambda: digest(titles.fit.key, titles.report.key),
         **{name: partial(_checksum, find) for name, find in files.items()},
         **({"model labels": _model_labels} if has_model_labels(profile) else {}),
+        **{f"MELO {name}": partial(_melo, name) for name in (*profile.languages, *profile.report_languages)},
         "postings": partial(_postings, profile),
         **({profile.synthetic: synthetic} if profile.synthetic else {}),
     }
+
+
+def _melo(country: str) -> str:
+    return melo_set(country).key
 
 
 def _checksum(find: Callable[[], Path]) -> str:
@@ -118,7 +125,16 @@ def _models(settings: Settings, profile: Profile) -> Needs:
     by_torch = [*map(named, trained), *(each for each in served if not each.onnx)]
     return {
         **{each.name: partial(_loadable, each.name, each.own_revision) for each in by_torch},
-        **{each.onnx: partial(_revision, each.onnx, each.revision) for each in served if each.onnx},
+        **{
+            each.onnx: partial(_revision, each.onnx, each.revision)
+            for each in served
+            if each.onnx not in ("", ASSEMBLED)
+        },
+        **{
+            each.name: partial(_revision, each.name, each.revision)
+            for each in served
+            if each.onnx == ASSEMBLED
+        },
         "the pupil": lambda: files_digest([home() / "data/encoders"]),
     }
 

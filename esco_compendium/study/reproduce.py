@@ -27,13 +27,30 @@ from ..support.errors import UserError, inform, optional, unknown
 from ..support.settings import Settings, home, in_checkout, parse_line
 
 # %% ../../nbs/lib/study/reproduce.ipynb #5b033249
+# The released chapters that are now part of another. Those with a letter kept their number, bar these.
+_TAKEN_IN = {"02c": "18", "09e": "18", "10d": "22", "17b": "22"}
+_FORMER = """01a_taxonomy 01b_esco 02a_benchmarks 02b_suite 02c_model_labels 04a_lexical_lanes 04b_dense_lanes
+04c_voting_lanes 04d_lanes 05a_fusion 05b_pool 05c_ranker 07a_override 07b_system 07c_storage 08a_comparison
+08b_rounds 08c_gate_errors 08d_our_protocol 08e_by_advert 09a_corpus 09b_members 09c_workshop
+09d_domain_encoders 09e_learning_curve 09f_pupil 09g_default 09h_words 10a_lists 10b_families
+10c_cross_encoders 10d_graded_claims 11b_best 13a_channel 13b_board 13c_overlap 14a_vacancies 14b_title_lanes
+14c_occupations 14d_confidence 14e_occupation_results 15a_title_tree 15b_title_spans 15c_title_taggers
+15d_span_ranker 15e_title_results 16a_sentences 16b_extraction 16c_fast 16d_adverts 16e_advert_results
+16f_mentions 17a_products 17b_claims""".split()
+
+
 def choose_chapters(settings: Settings, only: Sequence[str] | None) -> list[str]:
-    """The chapters in order. `05` stands for `05a`, `05b` and `05c`."""
+    """The chapters in order. A former one, such as `05c`, stands for the chapter that took it in."""
     chapters = settings.project["chapters"].split()
     chosen = set[str]()
     for name in only or chapters:
         start = Path(name).stem.zfill(2)
-        if not (matches := [c for c in chapters if c.startswith(start) or c.partition("_")[2] == name]):
+
+        def named(among: Sequence[str], start: str = start) -> list[str]:
+            return [c for c in among if c.startswith(start) or c.partition("_")[2] == start]
+
+        numbers = tuple(_TAKEN_IN.get(former[:3], former[:2]) for former in named(_FORMER))
+        if not (matches := named(chapters) or [c for c in chapters if c.startswith(numbers)]):
             raise unknown("chapter", name, chapters)
         chosen.update(matches)
     return [chapter for chapter in chapters if chapter in chosen]

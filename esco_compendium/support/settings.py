@@ -122,7 +122,7 @@ class Recipe:
 # %% ../../nbs/lib/support/settings.ipynb #10dfb94e
 @dataclass(frozen=True)
 class Gate:
-    """What a candidate must show over the seeds to be adopted. Chapter 08a applies it.
+    """What a candidate must show over the seeds to be adopted. Chapter 08 applies it.
 
     Args:
         least_gain: the mean lead over the incumbent.
@@ -158,7 +158,7 @@ class Profile:
     report: tuple[str, ...]
     develop: tuple[str, ...] = ()
     also_report: tuple[str, ...] = ()
-    audit: str = "skillskape_train"  # the set whose labels chapter 13c leaks on purpose
+    audit: str = "skillskape_train"  # the set whose labels chapter 13 leaks on purpose
     graded_folder: str = ""
     gpu: bool = False  # whether it is refused on a machine without one
     queries: int = 0  # at most so many from each set; 0 takes all

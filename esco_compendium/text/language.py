@@ -72,6 +72,7 @@ class LanguageWatch:
                 self.warned = True
                 flag = f"--language {found}" if found in LANGUAGES else "--language with a taxonomy in theirs"
                 say(
-                    f"Text {key} does not seem to be in the chosen language ({self.language}), and others may not be. "
+                    f"Text {key} does not seem to be in the chosen language ({self.language}), and "
+                    "others may not be. "
                     f"It looks like {found}; for such texts, give {flag}."
                 )

@@ -72,7 +72,7 @@ class Usage:
         if not 0 <= place < len(reading.forms):
             return ["edge"]
         form = reading.forms[place]
-        last, before, early = self.words.get(form.removesuffix("s"), "000")
+        last, before, early = list(self.words.get(form.removesuffix("s"), "000"))
         kind = f"{reading.kinds[place]} {reading.guessed[place]:d}"
         uses = [f"last {last} {before}", f"before {before} {early}", f"{kind} {last}"]
         return [f"={form}", f"-{form[-3:]}", kind, *uses]

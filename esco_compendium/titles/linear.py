@@ -11,6 +11,7 @@ import random
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 import scipy
@@ -75,7 +76,8 @@ def _matrix(rows: Sequence[Sequence[int]], width: int) -> "scipy.sparse.csr_arra
 
 def fit_weights(usage: Usage, lessons: Sequence[_Lesson], penalty: float) -> dict[str, float]:
     """A stretch is a sum of *parts*, and a part a sum of features, which keeps both matrices small."""
-    numbers = defaultdict[str, int](lambda: len(numbers))
+    numbers = defaultdict[str, int](count().__next__)
+
     parts = list[list[int]]()
     candidates = list[list[int]]()
     starts = []
