@@ -8,6 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from esco_compendium.lanes.catalogue import Lanes, substitute_of
 from esco_compendium.lanes.dense import window_bounds
 from esco_compendium.lanes.lexical import BM25, VIEWS, Coverage, TfIdf, score_pool
+from esco_compendium.lanes.titles import Listed
 from esco_compendium.lanes.voting import FACTS
 from esco_compendium.support.arrays import unit
 from esco_compendium.support.errors import UserError
@@ -92,8 +93,16 @@ def test_every_lane(name, lanes, suite):
     assert np.allclose(score_pool(lane, TEXTS, shuffled), np.take_along_axis(scores, shuffled, 1), atol=1e-4)
     if name in FACTS:  # these do not read the text
         return
+    if name in ("trade_terms", "job_name", "recall_name"):  # dictionaries, silent on what they do not list
+        return
     first = lane.score(benchmark.texts).argmax(axis=1)
     assert (benchmark.grades[range(len(first)), first] > 0).mean() > 0.1, "hardly better than chance"
+
+
+def test_a_dictionary_finds_what_it_lists_and_nothing_else(suite):
+    labels = suite.taxonomy.labels
+    scores = Listed(suite.taxonomy).score([*map(str.upper, labels), "zorbling"])
+    assert list(scores[:-1].argmax(axis=1)) == list(range(len(labels))) and not scores[-1].any()
 
 
 def test_the_winners_checkpoints_are_named_and_substitutes_are_declared():

@@ -121,7 +121,7 @@ CASES = [
     for case in map(json.loads, (Path(__file__).parent / f"cases/{name}.jsonl").read_text().splitlines())
     if case["command"] != "occupation"
 ]
-MISSED = ("You will cook Italian", "They answer telephone", "Greet customers")
+MISSED = ("They answer telephone", "Greet customers")
 
 
 def mark(case):

@@ -72,10 +72,10 @@ def test_details_and_capitals_change_nothing(ranker):
 
 def test_odd_titles_keep_their_rows(ranker):
     table = ranker.rank(["", None, "???", "Welder or Plumber", "xq zzv kkw", "Welder"], top=2)
-    assert list(table["id"]) == [1, 2, 3, 4, 4, 5, 5, 6, 6] and table["label"][:3].isna().all()
+    assert list(table["id"]) == [1, 2, 3, 4, 4, 5, 6, 6] and table["label"][[0, 1, 2, 5]].isna().all()
     assert set(table["label"][3:5]) == {"welder", "plumber"}
-    assert table["confidence"][5] < 0.15 < 0.4 < table["confidence"][7]
-    assert ranker.rank("xq zzv kkw", threshold=0.3)["label"].isna().all()
+    assert table["confidence"][6] > 0.4 and ranker.rank("Astronomer")["confidence"][0] < 0.15
+    assert ranker.rank("Astronomer", threshold=0.3)["label"].isna().all()
 
 
 def test_a_description_decides_a_vague_title_and_not_a_clear_one(cli, tmp_path):

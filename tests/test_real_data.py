@@ -12,6 +12,7 @@ from esco_compendium.encoders.loading import load_encoder
 from esco_compendium.encoders.vectors import shipped_shard
 from esco_compendium.esco import load_taxonomy
 from esco_compendium.io.sources import fetch
+from esco_compendium.labels.wordlists import everyday_names
 from esco_compendium.suite import Suite, public_set
 from esco_compendium.support.arrays import unit
 from esco_compendium.support.cache import read_arrays
@@ -238,3 +239,10 @@ def test_a_report_folds_languages_and_lists_what_esco_lacks(tmp_path):
     assert {"green", "digital", "transversal"} <= set(
         pd.read_csv(tmp_path / "r_collections.csv")["collection"]
     )
+
+
+def test_a_trade_term_is_found_in_a_sentence(ranker):
+    lane, concepts = ranker.engine.lanes["trade_terms"], ranker.taxonomy.concepts
+    terms = {n: everyday_names(concepts[n])[:1] for n in range(0, len(concepts), 200)}
+    short = {n: own[0] for n, own in terms.items() if own and len(own[0].split()) <= 3}
+    assert len(short) > 20 and all(n in lane.hits(f"Zorbling: {term}, zorbling") for n, term in short.items())

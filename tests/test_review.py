@@ -83,7 +83,7 @@ def test_a_sheet_that_cannot_be_understood_names_its_row(ranker, sheet):
 
 
 def test_fit_learns_a_rejection_and_carries_it_to_new_adverts(cli, ranker, tmp_path):
-    adverts = [f"You will milk the cows at farm {n}. Bake bread in oven {n}." for n in range(40)]
+    adverts = [f"You will milk the cows at farm {n} today. Bake bread in oven {n}." for n in range(40)]
     sheet = ranker.review(adverts).drop(columns="verdict")
     sheet["ok?"] = (sheet["label"] != "milk cows").map({True: "yes", False: "no"})
     sheet.to_csv(tmp_path / "sheet.csv", index=False)

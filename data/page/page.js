@@ -48,27 +48,30 @@ function move(step) {
   $("results").children[current]?.focus();
 }
 
+// A sentence comes without its markup, and with the place in the advert of each of its characters.
 function drawAdvert() {
-  const characters = [...shown.text]; // the service counts code points
-  const pieces = [];
-  let done = 0;
-  for (const { start, end } of shown.sentences) {
-    if (done) pieces.push(/[\n<]/.test(characters.slice(done, start).join("")) ? "\n" : " ");
-    const ends = shown.results.flatMap((row) => [row.start, row.end]).filter((at) => start < at && at < end);
-    for (const to of [...new Set([...ends, end])].sort((a, b) => a - b)) {
-      const from = Math.max(done, start);
-      if (to <= from) continue;
-      const text = characters.slice(from, to).join("");
-      const over = shown.results.map((row, n) => (row.start < to && from < row.end ? n : -1)).filter((n) => n >= 0);
-      const number = over.includes(current) ? current : over[0];
-      const row = shown.results[number];
-      const className = `${row?.role}${number === current ? " current" : ""}`;
-      const onclick = () => move(number - current);
-      pieces.push(row ? element("mark", { className, title: `${row.label} (${row.role})`, onclick }, text) : text);
-      done = to;
-    }
+  const advert = [...shown.text]; // the service counts code points
+  const runs = [];
+  let done = -1;
+  for (const { text, origins } of shown.sentences) {
+    if (runs.length) runs.push({ text: /[\n<]/.test(advert.slice(done + 1, origins[0]).join("")) ? "\n" : " " });
+    [...text].forEach((character, place) => {
+      const at = origins[place];
+      if (at <= done) return; // the pieces of a long sentence overlap
+      const covers = (row) => row?.start <= at && at < row.end;
+      const number = covers(shown.results[current]) ? current : shown.results.findIndex(covers);
+      if (runs.at(-1)?.number === number) runs.at(-1).text += character;
+      else runs.push({ number, text: character });
+    });
+    done = origins.at(-1);
   }
-  $("advert").replaceChildren(...pieces);
+  const drawn = ({ number, text }) => {
+    const row = shown.results[number];
+    const className = `${row?.role}${number === current ? " current" : ""}`;
+    const onclick = () => move(number - current);
+    return row ? element("mark", { className, title: `${row.label} (${row.role})`, onclick }, text) : text;
+  };
+  $("advert").replaceChildren(...runs.map(drawn));
 }
 
 function drawRow(row, number) {

@@ -235,9 +235,11 @@ def fold_trees(
 
 
 def fit_finder(
-    exercises: Exercises, most_overlap: float, without: Sequence[str] = (), leaves: int = 15
+    exercises: Exercises, most_overlap: float, without: Sequence[str] = (), leaves: int = 15, slack: float = 0
 ) -> MentionFinder:
+    """With `slack`, the threshold is the highest whose F1 is within that much of the best."""
     chances = judged_out_of_fold(exercises, fold_trees(exercises, without, leaves=leaves), most_overlap)
-    threshold = best_threshold(whole_advert_curve(exercises, chances)["F1"])
+    f1 = whole_advert_curve(exercises, chances)["F1"]
+    threshold = float(f1[f1 >= f1.max() - slack].index.max()) if slack else best_threshold(f1)
     trees = fit_mention_trees(exercises, without, leaves=leaves)
     return MentionFinder(trees, threshold, most_overlap, exercises.heading_weights)

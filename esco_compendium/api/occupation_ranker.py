@@ -239,7 +239,7 @@ class OccupationRanker(ConceptRanker):
             if confidence.levels and all(self._codes):
                 by_level = confidence.by_level(pick(scores, order), close, self._codes[order])
                 chances[..., :-1] = np.moveaxis(by_level, 0, -1)
-            wanted = confidence.are_titles(vectors, close)
+            wanted = confidence.are_titles(titles, vectors, close, self.taxonomy.language)
         found: list[list[Result]] = []
         for row, (title, description) in enumerate(asked):
             is_title = wanted[row] or description or self._listed.matches(title)

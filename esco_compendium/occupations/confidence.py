@@ -29,6 +29,9 @@ from ..support.cache import write_text
 from ..support.errors import UserError
 from ..system import Engine
 from ..taxonomy import Taxonomy
+from ..text.language import SMALL_WORDS
+from ..text.titles import rule_title
+from ..text.words import words
 
 # %% ../../nbs/14_occupations.ipynb #fa269069
 def title_encoder(engine: Engine) -> Encoder:
@@ -103,10 +106,10 @@ class Confidence:
         own = np.pad(chances, ((0, 0), (0, 0), (0, max(codes.shape[1] - self.among, 0))))
         return np.asarray(np.maximum.accumulate([self(log_odds, close), *own[::-1]])[:0:-1])
 
-    def are_titles(self, vectors: Floats, close: Floats) -> Array:
+    def are_titles(self, texts: Sequence[str], vectors: Floats, close: Floats, language: str) -> Array:
         if not self.screen:
             return np.ones(len(close), bool)
-        return np.asarray(screen_columns(vectors, close) @ self.screen > 0)
+        return np.asarray(screen_columns(texts, vectors, close, language) @ self.screen > 0)
 
     @classmethod
     def fit(cls, engine: Engine, titles: Benchmark, scores: Floats) -> Self:
@@ -153,8 +156,16 @@ class Confidence:
             raise UserError(f"{path} is damaged; copy the folder again") from error
 
 # %% ../../nbs/14_occupations.ipynb #b7dac24f
-def screen_columns(vectors: Floats, close: Floats) -> Floats:
-    return np.column_stack([vectors, close, np.ones(len(close))])
+def _manner(text: str, language: str) -> list[float]:
+    """Whether it reads like a sentence, and whether it names a worker."""
+    small = sum(word in SMALL_WORDS.get(language, ()) for word in words(text))
+    stop = text.rstrip().endswith((".", "!", "?"))
+    return [min(small, 3), stop, language == "en" and bool(rule_title(text))]
+
+
+def screen_columns(texts: Sequence[str], vectors: Floats, close: Floats, language: str = "en") -> Floats:
+    manners = np.array([_manner(text, language) for text in texts], float) / 4
+    return np.column_stack([vectors, manners, close, np.ones(len(close))])
 
 
 def fit_screen(titles: Floats, others: Floats, real: Floats, refused: float = 0.005) -> list[float]:
@@ -173,5 +184,6 @@ def with_descriptions(
     combined = log_odds.copy()
     combined[[row for row in rows if not any(map(str.isalpha, titles[row]))]] = 0
     described = concept_vectors(engine.taxonomy, encoder, "described")
-    combined[rows] += 20 * query_vectors(encoder, [descriptions[row] for row in rows]) @ described.T
+    doubt = 1 - softmax(combined[rows], axis=1).max(axis=1, keepdims=True) ** 2
+    combined[rows] += 20 * doubt * query_vectors(encoder, [descriptions[row] for row in rows]) @ described.T
     return combined

@@ -35,12 +35,13 @@ def bar(name: str, row: "pd.Series[float]", quotes: Iterable[Quote] = (), link: 
     if shown := "".join(_quoted(*quote) for quote in quotes):
         head = f"<details><summary>{head}</summary></details>"
     track = f'<div class="bar" style="width:{row["share"]:.1%}"></div>'
-    figure = f"{row['share']:.0%} ({row['mentions']:,.0f})"
+    share = "&lt;1%" if 0 < row["share"] < 0.005 else f"{row['share']:.0%}"
+    figure = f"{share} ({row['mentions']:,.0f})"
     if "low" in row:
         track += (
             f'<div class="range" style="left:{row["low"]:.1%};width:{row["high"] - row["low"]:.1%}"></div>'
         )
-        figure = f"{row['share']:.0%} ({row['low']:.0%} to {row['high']:.0%}){' †' * bool(small)}"
+        figure = f"{share} ({row['low']:.0%} to {row['high']:.0%}){' †' * bool(small)}"
     cells = f'<th scope="row">{head}</th><td><div class="track">{track}</div></td><td>{figure}</td>'
     quoted = f'<tr class="quotes"><td colspan="3"><ul>{shown}</ul></td></tr>' * bool(shown)
     return f'<tr class="{"small" * bool(small)}">{cells}</tr>{quoted}'

@@ -93,8 +93,7 @@ class Service:
             pairs = zip(record["results"], lines, others, strict=True)
             record["results"] = [each | line | {"alternatives": own} for each, line, own in pairs]
             record["sentences"] = [
-                {"text": each.text, "start": int(each.origins[0, 0]), "end": int(each.origins[-1, 1])}
-                for each in split(row.text)
+                {"text": each.text, "origins": each.origins[:, 0].tolist()} for each in split(row.text)
             ]
         return found
 

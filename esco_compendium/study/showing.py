@@ -43,7 +43,9 @@ def cases(before: Mapping[Benchmark, Floats], after: Mapping[Benchmark, Floats])
     """A text that a step mends, and one that it does not."""
     old = _places(before)
     new = _places(after)
-    short = new["text"].str.len().between(15, 130) & (new["labelled"].str.count(";") < 2)
+    short = new["text"].str.len().between(15, 130)
+    few = short & (new["labelled"].str.count(";") < 2)
+    short = few if (few & (new["place"] > 5)).any() else short
     risen = old["place"][short & (new["place"] == 1) & (old["place"] > 1)].clip(upper=30)
     left = new["place"][short & (new["place"] > 5)].sort_values(kind="stable")
     chosen = {"mended": risen.nlargest(1).index, "not mended": left.index[len(left) // 2 :][:1]}

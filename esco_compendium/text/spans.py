@@ -36,4 +36,5 @@ def phrase_bounds(text: str, start: int, end: int) -> tuple[int, int]:
     if _ENDS_SMALL.search(text, max(start, end - 4), end) and (more := _ONWARD.match(text, end, end + 60)):
         end = more.end()
     start, end = word_bounds(text, start, end)
+    end = start + len(text[start:end].rstrip(".,;:!? ") or text[start:end])
     return (joint.end() if (joint := _JOINT.match(text, start, end)) else start), end

@@ -134,10 +134,15 @@ class Tagger:
             (start, end)
             for start, end in reading.stretches()
             if not (start and reading.kinds[start - 1] == "spared")
-            and not (known and start > guess[-1] and "/" in reading.gap(guess[-1] + 1))
+            and not (known and end > guess[-1] + 1 and "/" in reading.gap(guess[-1] + 1))
+            and not (reading.kinds[start] == "detail" and self._stands_without_its_first(reading, start, end))
         )
         found = max(allowed, key=score, default=None)
         return found if found and score(found) > 0 else (guess[0], guess[-1] + 1) if known else None
+
+    def _stands_without_its_first(self, reading: Reading, start: int, end: int) -> bool:
+        knows = self.usage.knows
+        return knows(reading.forms[start:end]) < 3 and knows(reading.forms[start + 1 : end]) > 1
 
     def __call__(self, reading: Reading) -> str:
         return reading.written(*found) if (found := self.best(reading)) else ""
