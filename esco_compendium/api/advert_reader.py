@@ -89,6 +89,7 @@ class AdvertReader:
         if finder := _mention_finder(engine):
             return cls(engine, finder)
         if "any_windows" in engine.system.all_lanes:
+            say("Outside English, extraction misses most skills. `rank` on short phrases does better.")
             across = replace(engine, system=engine.lanes.settings.systems["across"])
             return cls(across, Extractor.load(home() / "data/extractors/multilingual.json"))
         settings = Settings.load()
