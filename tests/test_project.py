@@ -80,7 +80,9 @@ def test_the_published_tables_hold_the_expected_values(tmp_path):
 
 def test_links_in_the_manual_and_the_tour_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "nbs").glob("*.ipynb"), *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        cells = nbformat.read(page, 4).cells if page.suffix == ".ipynb" else ()
+        prose = "\n".join(c.source for c in cells if c.cell_type == "markdown") or page.read_text()
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
