@@ -50,4 +50,5 @@ def curse(scores: pd.DataFrame, draws: int = 500) -> "pd.Series[float]":
         half = folds_by_task(tasks, groups, 2, seed) == 0
         chose, other = (scores[rows].groupby("task").mean().mean() for rows in (half, ~half))
         leads.append([own[chose.idxmax()] - own.mean() for own in (chose, other)])
-    return pd.Series(np.mean(leads, axis=0), ["where it was chosen", "on the other half"], dtype=float)
+    chosen, unchosen = np.mean(leads, axis=0)
+    return pd.Series({"where it was chosen": float(chosen), "on the other half": float(unchosen)})
