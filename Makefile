@@ -30,6 +30,7 @@ docs: .venv/dev-installed  ## the site, into _docs/
 	@command -v quarto >/dev/null || { echo "make docs needs quarto on the PATH: see docs/extending.md" >&2; exit 2; }
 	$(BIN)/python -c 'from esco_compendium.study.reference import write_reference; write_reference()'
 	$(BIN)/nbdev-docs
+	$(BIN)/python -c 'from esco_compendium.study.reference import drop_remote_scripts; drop_remote_scripts()'
 
 lab: .venv/notebooks-installed  ## the chapters in JupyterLab
 	$(BIN)/python -m pip install --quiet jupyterlab

@@ -34,7 +34,7 @@ from .taxonomy import Taxonomy
 
 T = TypeVar("T")
 PIECE = re.compile(r"\w{1,10}|\S")  # roughly a token
-FINEST_WINDOWS = "taught_windows", "table_windows", "token_windows", "static_windows"
+FINEST_WINDOWS = "taught_windows", "table_windows", "token_windows", "static_windows", "lent_windows"
 
 # %% ../nbs/lib/system.ipynb #c9c432b3
 class Member(Protocol):

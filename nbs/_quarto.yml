@@ -12,6 +12,7 @@ format:
     html-math-method: mathml
     mainfont: system-ui, sans-serif
     css: book.css
+    grid: {body-width: 920px, margin-width: 200px}
 
 website:
   title: esco-compendium

@@ -58,3 +58,12 @@ def test_the_bridges_are_ridge_regressions(settings, lanes):
     model = Ridge(0.3, fit_intercept=False).fit(index.weigh_entries().toarray(), wanted)
     landed = unit(model.predict(index.by_idf(index.count(texts)).toarray()))
     assert np.allclose(PieceBridge(jobs, encoder).score(texts), landed @ wanted.T, atol=1e-3)
+
+
+def test_evaluate_warns_of_another_language(cli, tmp_path):
+    rows = "text,label\nSie führen die Buchhaltung und die Lohnabrechnung,run payroll\n"
+    (tmp_path / "own.csv").write_text(rows, "utf-8")
+    run = cli(*(command := ("evaluate", "--benchmark", tmp_path / "own.csv", "--taxonomy", "sample")))
+    assert run.status == 0 and "--language de" in run.err
+    run = cli(*command, "--language", "de")
+    assert run.status == 0 and "--language" not in run.err

@@ -12,6 +12,7 @@ import pytest
 
 import esco_compendium
 from esco_compendium.study.expected import check_expected, expected, write_headline
+from esco_compendium.study.reference import drop_remote_scripts
 from esco_compendium.support.errors import Drift
 from esco_compendium.support.settings import Settings, home
 
@@ -53,6 +54,21 @@ def test_a_chapter_is_ready_for_papermill_and_for_readers(chapter):
     assert outputs and not any(o.output_type == "error" or o.get("name") == "stderr" for o in outputs)
     text = str([{k: v for k, v in o.get("data", o).items() if k != "image/png"} for o in outputs])
     assert not re.search(r"/(home|root|work|tmp|Users)/|QUICK PROFILE|SAMPLE DATA", text)
+
+
+def test_no_prose_shares_a_cell_with_a_title():
+    """The site keeps only the title and the summary of that cell."""
+    for path in (ROOT / "nbs").glob("**/[!.]*.ipynb"):
+        assert re.fullmatch(r"# .+\n\n> .+", nbformat.read(path, 4).cells[0].source), path
+
+
+def test_the_site_loses_only_its_remote_scripts(tmp_path):
+    own = '<script src="site_libs/nav.js"></script><a href="https://esco.ec.europa.eu">ESCO</a>'
+    remote = '<script src="https://cdn.example/jquery.js" crossorigin="anonymous"></script>'
+    shim = """<script type="application/javascript">define('jquery', [],function() {})</script>"""
+    (tmp_path / "a.html").write_text(remote + own + shim)
+    drop_remote_scripts(tmp_path)
+    assert (tmp_path / "a.html").read_text() == own
 
 
 @pytest.mark.parametrize("folder", ["lib"])

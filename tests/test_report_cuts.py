@@ -103,3 +103,15 @@ def test_corrections_change_the_counts_and_give_the_accuracy(adverts, tmp_path):
 def test_an_unknown_column_is_named(adverts):
     with pytest.raises(UserError, match="regoin.*region"):
         report(adverts, taxonomy="sample", by="regoin")
+
+
+def test_ways_of_typing_one_value_are_one_group(tmp_path):
+    values = ["Zürich", "Zu\u0308rich", "ZÜRICH.", "\uff3aürich", "<5", ">5"]
+    adverts = pd.DataFrame({"text": [WELD.format(n) for n in range(6)], "where": values})
+    table = report(adverts, tmp_path / "r.html", taxonomy="sample", by="where")
+    assert dict(zip(table["group"], table["adverts"], strict=True)) == {
+        "all adverts": 6,
+        "Zürich": 4,
+        "<5": 1,
+        ">5": 1,
+    }

@@ -138,7 +138,8 @@ def _chosen(scores: Floats, musts: Sequence[Iterable[int]]) -> Ints:
 
 
 def candidates(engine: Engine, texts: Sequence[str]) -> Candidates:
-    pool = build_pool(engine.system, engine.lanes, texts)
+    system = engine.system  # one that names further lanes gets their columns, even with no ranker
+    pool = build_pool(system.but(ranker=system.ranker or bool(system.lanes)), engine.lanes, texts)
     taxonomy = engine.taxonomy
     scores = engine.finish(texts, pool)
     products = [products_in(text, taxonomy) for text in texts]

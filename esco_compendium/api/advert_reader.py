@@ -8,7 +8,7 @@ __all__ = ['SMALL_VOCABULARY', 'Mention', 'Sentence', 'group_of', 'AdvertReader'
 # %% ../../nbs/lib/api/advert_reader.ipynb #f70f1a9f
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
@@ -88,10 +88,13 @@ class AdvertReader:
     def of(cls, engine: Engine) -> Self:
         if finder := _mention_finder(engine):
             return cls(engine, finder)
-        if "any_windows" in engine.system.all_lanes:
-            say("Outside English, extraction misses most skills. `rank` on short phrases does better.")
-            across = replace(engine, system=engine.lanes.settings.systems["across"])
-            return cls(across, Extractor.load(home() / "data/extractors/multilingual.json"))
+        if {"any_windows", "lent_windows"} & set(engine.system.all_lanes):
+            say(
+                "Outside English, extraction finds about one skill in five, and half its results are unsound."
+            )
+            if "lent_windows" not in engine.system.all_lanes:
+                engine = Engine(engine.lanes.settings.systems["within"], engine.lanes)
+            return cls(engine, Extractor.load(home() / "data/extractors/multilingual.json"))
         settings = Settings.load()
         if (name := _extractor_name(engine)) is None:
             say(

@@ -38,21 +38,24 @@ class ByBenchmark:
     score: Callable[[Benchmark], Floats]
 
 
-def _stored(system: str | Path) -> ByBenchmark:
+def _stored(system: str | Path, language: str | None) -> ByBenchmark:
     @cache
     def load(taxonomy: Taxonomy) -> SkillRanker:
-        return SkillRanker.load(system, taxonomy)
+        return SkillRanker.load(system, taxonomy, language=language)
 
     def score(benchmark: Benchmark) -> Floats:
         if benchmark.name in load(benchmark.taxonomy).engine.fitted_on:
             say(f"{system} was fitted on {benchmark.name}, so its score there flatters it.")
+        load(benchmark.taxonomy).watch((query.id, query.text) for query in benchmark.queries)
         return load(benchmark.taxonomy).score(benchmark.texts)
 
     return ByBenchmark(score)
 
 # %% ../../nbs/lib/api/evaluation.ipynb #5395fed3
-def _scores(name: str, system: Any, benchmarks: Sequence[Benchmark]) -> dict[Benchmark, Floats]:
-    system = _stored(system) if isinstance(system, str | Path) else system
+def _scores(
+    name: str, system: Any, benchmarks: Sequence[Benchmark], language: str | None
+) -> dict[Benchmark, Floats]:
+    system = _stored(system, language) if isinstance(system, str | Path) else system
     if not callable(score := getattr(system, "score", system)):
         raise UserError(
             f"{name!r} is not a system: give a name, a folder, a function or an object with score(texts)"
@@ -178,6 +181,7 @@ def evaluate(
     *,
     metric: str = "ndcg@100",
     taxonomy: str | Path | None = None,
+    language: str | None = None,
 ) -> Evaluation:
     """Score systems on labelled texts, with intervals and paired tests.
 
@@ -190,6 +194,7 @@ def evaluate(
         ledger: the file in which each new score on a test set takes a slot.
         metric: `"ndcg@100"`, `"rp@5"`, `"rp@10"`, `"mrr"` or `"map"`.
         taxonomy: a release or a path, in place of the benchmarks' own.
+        language: the code of the texts' language, for the shipped and stored systems.
 
     Example:
         >>> result = evaluate({"ours": "default"}, "sample_trades_validation", metric="rp@5")
@@ -208,7 +213,7 @@ def evaluate(
         raise UserError("give at least one system")
     ledger = ledger if isinstance(ledger, Ledger) else Ledger(ledger)
     ledger.entries()  # a broken ledger should stop us before the slow part
-    scores = {name: _scores(name, system, sets) for name, system in systems.items()}
+    scores = {name: _scores(name, system, sets, language) for name, system in systems.items()}
     tables = {name: measure(scores[name].__getitem__, sets) for name in systems}
     for name, table in tables.items():
         _count(ledger, name, table, sets)

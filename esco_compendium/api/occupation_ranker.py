@@ -157,7 +157,7 @@ class OccupationRanker(ConceptRanker):
             raise UserError(
                 "this system has no calibrated confidence to set a threshold on; run `fit`, or leave it out"
             )
-        for batch in batches(rows, most_rows=256):
+        for batch in batches(rows, most_rows=512):
             self._watch_language(batch)
             asked = [
                 (
@@ -167,6 +167,7 @@ class OccupationRanker(ConceptRanker):
                 for row in batch
             ]
             distinct = [pair for pair in dict.fromkeys(asked) if any(map(str.isalpha, "".join(pair)))]
+            distinct.sort(key=lambda pair: len(pair[0]))  # the encoder is quickest on texts of equal length
             work = partial(self._ranked, top=top)
             blocks = self.engine.lanes.in_blocks(self.engine.system.all_lanes, work, distinct)
             found = dict(zip(distinct, chain.from_iterable(blocks), strict=True))

@@ -39,6 +39,7 @@ def add_flags(add: Add) -> None:
     add(
         "--group-column", metavar="NAME", help="its column of adverts, whose sentences are resampled together"
     )
+    add("--language", metavar="CODE", type=str.lower, help="of the texts, if not the taxonomy's")
     add("--split", default="test", help="of a BEIR folder (default: test)")
     add("--metric", choices=["ndcg@100", "rp@5", "rp@10", "mrr", "map"], default="ndcg@100")
     add("--format", choices=["table", "markdown", "latex", "csv"], default="table")
@@ -106,7 +107,7 @@ def run(options: Namespace) -> None:
         return inform(f"Wrote queries.jsonl and qrels.txt to {options.out}")
     systems = _systems(options, library, benchmarks)
     protect(inputs, exported_files(Path(options.out), systems) if options.out else [])
-    result = evaluate(systems, benchmarks, options.ledger)
+    result = evaluate(systems, benchmarks, options.ledger, language=options.language)
     form = FORMATS[options.format]
     if options.out:
         result.export(options.out, options.metric)

@@ -33,6 +33,8 @@ FILES = (
     "trade_adverts",
     "judged_public",
     "second_judgements",
+    "translated_adverts",
+    "translated_trade",
 )
 MENTION_ROLES = ("required", "desirable", "qualification", "negated", "context")
 ASKED_FOR = MENTION_ROLES[:3]
@@ -60,6 +62,7 @@ class LabelledText:
     needs: Sequence[Need] = ()
     grades: Mapping[str, int] = field(default_factory=dict)  # of every candidate that was judged, by URI
     harmless: Sequence[str] = ()  # not asked for, but no mistake
+    language: str = "en"
 
 # %% ../../nbs/lib/labels/files.ipynb #adea6c0d
 def labels_folder() -> Path:
@@ -137,7 +140,7 @@ class _Reader:
             str(number),
             text := self.text(row),
             row.get("group", str(number)),
-            **{name: row[name] for name in ("part", "source", "isco", "title") if name in row},
+            **{name: row[name] for name in ("part", "source", "isco", "title", "language") if name in row},
             needs=[self.need(need, text) for need in row["needs"]],
             grades=dict(zip(self.skills(" ".join(grades)), grades.values(), strict=True)),
             harmless=self.skills(row.get("harmless", "")),
@@ -152,7 +155,8 @@ def load_labels(
 
     Args:
         name: `"judged_sentences"`, `"written_lines"`, `"written_adverts"`, `"written_passages"`,
-            `"trade_sentences"`, `"trade_adverts"`, `"judged_public"` or `"second_judgements"`.
+            `"trade_sentences"`, `"trade_adverts"`, `"judged_public"`, `"second_judgements"`,
+            `"translated_adverts"` or `"translated_trade"`.
         taxonomy: in place of ESCO 1.1.0. It must have every skill that the file names.
         folder: in place of the package's own.
 

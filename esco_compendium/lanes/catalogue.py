@@ -20,6 +20,7 @@ from ..labels.wordlists import with_everyday_names
 from .attention import Attention
 from .bridges import PieceBridge, VectorBridge
 from .dense import Contest, Cosine, TokenWindows
+from .lent import LentWindows
 from .lexical import BM25, Coverage, Fuzzy, Lane, TfIdf
 from .static import KnownWindows, Phrases, SoftCoverage, StaticWindows
 from .taught import TaughtWindows
@@ -46,6 +47,7 @@ KINDS: dict[str, Callable[..., Lane]] = {
     "attention": Attention,
     "token_windows": TokenWindows,
     "taught_windows": TaughtWindows,
+    "lent_windows": LentWindows,
     "static_windows": StaticWindows,
     "known_windows": KnownWindows,
     "phrases": Phrases,

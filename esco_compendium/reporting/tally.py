@@ -7,6 +7,7 @@ __all__ = ['FEWEST_TO_CHART', 'MOST_GROUPS', 'POOLED', 'Tally']
 
 # %% ../../nbs/lib/reporting/tally.ipynb #72e33350
 import sqlite3
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -38,6 +39,11 @@ _EITHER = "FROM adverts JOIN groups USING (own) CROSS JOIN (SELECT 0 AS whole UN
 _GROUP = f"IIF(whole, '', code) AS code, IIF(whole, '{EVERYONE[1]}', name) AS 'group'"
 
 
+def _spelling(cell: str) -> str:
+    """What two ways of typing one value share. Signs stay, since "<5" is not ">5"."""
+    return unicodedata.normalize("NFKC", cell).casefold().rstrip(".,; ")
+
+
 @dataclass
 class Tally:
     store: sqlite3.Connection
@@ -65,7 +71,7 @@ class Tally:
         code, name = coded = self.demand.group_of(occupation)
         self.uncoded += coded == UNASSIGNED
         cells = (tidy(row.kept[column]) or f"no {column}" for column in self.by_columns)
-        values = [self._spellings.setdefault(cell.casefold(), cell) for cell in cells]
+        values = [self._spellings.setdefault(_spelling(cell), cell) for cell in cells]
         group = code * self.by_occupation, " · ".join([name] * self.by_occupation + values)
         group = (group[0], f"“{group[1]}”") if group in (EVERYONE, POOLED) else group
         self.groups.setdefault(group, (len(self.groups), values))

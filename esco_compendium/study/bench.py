@@ -95,7 +95,7 @@ def _quality(suite: Suite, name: str, answers: Sequence[Sequence[str]]) -> dict[
 
 
 def speeds(peer: str, suite: Suite) -> pd.DataFrame:
-    warm = suite.fit[0].texts[:20]
+    warm = [text for benchmark in suite.fit for text in benchmark.texts][:130]
     texts = [text for b in suite.report for text in b.texts]
     rows = {}
     titles = list(dict.fromkeys(TitleSuite(suite.profile).fit.sample(5000).texts))

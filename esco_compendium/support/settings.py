@@ -105,6 +105,7 @@ class Recipe:
     steps: int = 0  # at most so many in a stage; 0 takes all
     minutes: float = 45  # and at most so long
     four_bit: bool = False
+    graded: int = 0  # between the stages: model-labelled sentences, with a list of their graded skills each
 
     def __post_init__(self) -> None:
         if min(self.depth, self.size) < 2 or min(self.rank, self.batch) < 1 or self.rate <= 0:
@@ -115,7 +116,8 @@ class Recipe:
     def within(self, steps: int, depth: int) -> Self:
         """A smaller recipe: at most so many steps and candidates, and no more rows than those steps use."""
         rows: dict[str, Any] = {
-            name: min(getattr(self, name), steps * self.batch) for name in ("sentences", "descriptions")
+            name: min(getattr(self, name), steps * self.batch)
+            for name in ("sentences", "descriptions", "graded")
         }
         return replace(self, steps=steps, depth=min(self.depth, depth), **rows)
 
