@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from esco_compendium import OccupationRanker, SkillRanker
+from esco_compendium.encoders.graph import Graph, looked_up, write_graph
 from esco_compendium.encoders.loading import load_encoder
 from esco_compendium.encoders.onnx_model import OnnxEncoder
 from esco_compendium.encoders.torch_model import TorchEncoder
@@ -142,3 +144,12 @@ def test_a_default_prompt_is_used(torch, tmp_path, pooled_too):
     encoder = load_encoder(Checkpoint(str(tmp_path)))
     for ours in (encoder.concepts(TEXTS), [each.pooled for each in encoder.queries(TEXTS)]):
         assert np.allclose(ours, model.encode(TEXTS), atol=1e-4)
+
+
+def test_packing_a_graph_leaves_logging_as_it_was(tmp_path, monkeypatch):
+    add = Graph()
+    tokens = add("MatMul", looked_up(add, np.eye(4, dtype=np.float32)), np.eye(4, dtype=np.float32))
+    with monkeypatch.context() as patch:
+        patch.setattr(logging.root, "handlers", [])
+        write_graph(add, tokens, 4, tmp_path / "model.onnx")
+        assert logging.root.handlers == [] and (tmp_path / "model.onnx").is_file()

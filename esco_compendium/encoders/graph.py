@@ -99,10 +99,13 @@ def write_graph(add: Graph, tokens: str, width: int, path: Path) -> None:
     graph = onnx.helper.make_graph(add.nodes, "pupil", [ids], [output], add.weights)
     sets = [onnx.helper.make_opsetid("", 17), onnx.helper.make_opsetid("com.microsoft", 1)]
     options = {"per_channel": True, "reduce_range": True, "op_types_to_quantize": ["MatMul", "Attention"]}
-    logging.disable(logging.WARNING)  # the quantiser gives advice on the root logger
+    # The quantiser gives advice on the root logger, and would set one up that repeats all our messages.
+    logging.disable(logging.WARNING)
+    logging.root.addHandler(silent := logging.NullHandler())
     try:
         with atomic(path) as target:
             whole = onnx.helper.make_model(graph, opset_imports=sets, ir_version=8)
             quantize_dynamic(whole, target, extra_options={"DefaultTensorType": floats}, **options)
     finally:
+        logging.root.removeHandler(silent)
         logging.disable(logging.NOTSET)

@@ -165,8 +165,8 @@ def memory(suite: Suite, folder: Path) -> pd.DataFrame:
     rows = {}
     for name, options in commands.items():
         inform(f"Measuring {name} on {size:,} rows")
-        seconds, peak = _run(sys.executable, "-c", PEAK, COMMAND, name, *options)
-        rows[name] = {"rows": size, "peak MB": int(peak) / 1024, "seconds": seconds}
+        _, peak = _run(sys.executable, "-c", PEAK, COMMAND, name, *options)
+        rows[name] = {"rows": size, "peak MB": int(peak) / 1024}
     return pd.DataFrame(rows).T.rename_axis("command")
 
 # %% ../../nbs/lib/study/bench.ipynb #3773a607
