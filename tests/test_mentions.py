@@ -169,3 +169,30 @@ def test_a_duty_is_not_lost_to_what_stands_above_it(ranker, above):
 )
 def test_a_letter_of_another_word_is_no_name(ranker, text):
     assert "R" not in set(ranker.extract(text, threshold=0.01)["label"])
+
+
+PAINTER = "You will paint surfaces with a roller. You will clean painting equipment."
+BAKER = "You will bake bread and pastries. You will knead dough."
+
+
+def score_of(ranker, label, *sentences):
+    found = ranker.extract(" ".join(sentences), threshold=0.01)
+    return found.set_index("label")["score"][label]
+
+
+@pytest.mark.parametrize(
+    ("label", "sentence", "own", "other"),
+    [
+        ("sand between coats", "You will sand between coats.", PAINTER, BAKER),
+        ("decorate pastry for special events", "You will decorate cakes for weddings.", BAKER, PAINTER),
+    ],
+)
+def test_a_skill_is_likelier_in_an_advert_of_its_trade(ranker, label, sentence, own, other):
+    alone = score_of(ranker, label, sentence)
+    assert score_of(ranker, label, other, sentence) < alone < score_of(ranker, label, own, sentence)
+    assert score_of(ranker, label, sentence, sentence) == alone
+
+
+def test_the_trade_of_one_advert_does_not_reach_the_next(ranker):
+    together = ranker.extract([PAINTER, BAKER]).query("id == 2")
+    assert list(together["score"]) == list(ranker.extract(BAKER)["score"])

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['TREES', 'RISING', 'THRESHOLDS', 'WHOLE', 'Reading', 'readings', 'false_headings', 'heading_weights', 'Exercises',
-           'fit_mention_trees', 'judged_out_of_fold', 'whole_advert_curve', 'fold_trees', 'fit_finder']
+           'fit_mention_trees', 'judged_out_of_fold', 'whole_advert_curve', 'with_trades', 'fold_trees', 'fit_finder']
 
 # %% ../../nbs/lib/adverts/mention_fitting.ipynb #9d73ea2f
 import re
@@ -18,6 +18,7 @@ from typing import Self
 import lightgbm
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from .fitting import Labelled, best_threshold, f1_by_task, labelled_sentences, tallies
@@ -29,6 +30,7 @@ from esco_compendium.adverts.mentions import (
     sightings,
     with_roles,
 )
+from .trades import Trades, in_trade
 from ..benchmarks import TOP_GRADE, Benchmark, require_fit
 from ..labels.files import ASKED_FOR, MENTION_ROLES, load_labels
 from ..labels.lessons import TAUGHT, Lesson, load_lessons
@@ -226,7 +228,43 @@ def whole_advert_curve(exercises: Exercises, chances: Floats) -> pd.DataFrame:
 
     return pd.DataFrame([scores(least) for least in THRESHOLDS], THRESHOLDS)
 
+# %% ../../nbs/lib/adverts/mention_fitting.ipynb #8c2e382f
+def _suits(exercises: Exercises, chances: Floats, trades: Trades) -> Floats:
+    """What `Trades.suit` gives, for every candidate."""
+    adverts = defaultdict(list)
+    for number, each in enumerate(exercises.sentences):
+        if each.task in WHOLE:
+            adverts[each.task, each.group].append(number)
+    concepts = exercises.concepts
+    found = np.zeros((2, *chances.shape))
+    for rows in adverts.values():
+        sentences = np.repeat(range(len(rows)), chances.shape[1])
+        own = trades.suit(sentences, concepts[rows].ravel(), chances[rows].ravel())
+        found[:, rows] = np.reshape(own, (2, len(rows), -1))
+    return found
 
+
+def _trade_weights(very: Array, chances: Floats, suit: Floats, trust: Floats) -> tuple[float, float]:
+    if not (kept := (chances > 0.03) & (trust > 0)).any():
+        return 0, 0
+    usual = np.average(suit[kept], weights=chances[kept])
+    columns = np.column_stack([logit(chances[kept]), (trust * (suit - usual))[kept]])
+    own, added = LogisticRegression(C=10).fit(columns, very[kept]).coef_[0]
+    return round(float(added / own), 3), round(float(usual), 3)
+
+
+def with_trades(exercises: Exercises, chances: Floats, trades: Trades) -> tuple[Floats, tuple[float, float]]:
+    """The chances in their adverts' trades, out of fold; and the two numbers from all the folds."""
+    very = exercises.among([each.clusters for each in exercises.sentences])
+    known = chances, *_suits(exercises, chances, trades)
+    moved = chances.copy()
+    for fold in np.unique(exercises.folds):
+        held = exercises.folds == fold
+        weights = _trade_weights(very[~held], *(part[~held] for part in known))
+        moved[held] = in_trade(*known, *weights)[held]
+    return moved, _trade_weights(very, *known)
+
+# %% ../../nbs/lib/adverts/mention_fitting.ipynb #dbb8bdc1
 def fold_trees(
     exercises: Exercises, without: Sequence[str] = (), seed: int = 0, leaves: int = 15
 ) -> list[Trees]:
@@ -235,11 +273,17 @@ def fold_trees(
 
 
 def fit_finder(
-    exercises: Exercises, most_overlap: float, without: Sequence[str] = (), leaves: int = 15, slack: float = 0
+    exercises: Exercises,
+    most_overlap: float,
+    without: Sequence[str] = (),
+    leaves: int = 15,
+    slack: float = 0,
+    trades: Trades | None = None,
 ) -> MentionFinder:
     """With `slack`, the threshold is the highest whose F1 is within that much of the best."""
     chances = judged_out_of_fold(exercises, fold_trees(exercises, without, leaves=leaves), most_overlap)
+    chances, trade = with_trades(exercises, chances, trades) if trades else (chances, (0, 0))
     f1 = whole_advert_curve(exercises, chances)["F1"]
     threshold = float(f1[f1 >= f1.max() - slack].index.max()) if slack else best_threshold(f1)
     trees = fit_mention_trees(exercises, without, leaves=leaves)
-    return MentionFinder(trees, threshold, most_overlap, exercises.heading_weights)
+    return MentionFinder(trees, threshold, most_overlap, exercises.heading_weights, trade)

@@ -181,6 +181,7 @@ class MentionFinder:
     threshold: float
     most_overlap: float
     heading: Floats  # the weights for `heading_odds`
+    trade: tuple[float, float] = (0, 0)  # the last two arguments of `in_trade`
 
     def _chances(self, columns: Mapping[str, Floats], graded: int) -> Floats:
         shape = columns["sure"].shape
@@ -205,5 +206,9 @@ class MentionFinder:
     def load(cls, path: Path) -> Self:
         stored = read_versioned(path, MENTIONS_FORMAT, "an extractor")
         return cls(
-            Trees(stored["trees"]), stored["threshold"], stored["most_overlap"], np.array(stored["heading"])
+            Trees(stored["trees"]),
+            stored["threshold"],
+            stored["most_overlap"],
+            np.array(stored["heading"]),
+            tuple(stored.get("trade", (0, 0))),
         )

@@ -9,7 +9,7 @@ __all__ = ['SMALL_VOCABULARY', 'Mention', 'Sentence', 'group_of', 'AdvertReader'
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..adverts.adjustment import Adjustment
 from ..adverts.extraction import Extractor
 from ..adverts.mentions import MentionFinder, heading_odds, sightings
 from ..adverts.quotes import capitalised_names
+from ..adverts.trades import Trades, in_trade
 from .loading import reads_with_stock, with_encoder
 from ..encoders.pupil import is_pupil
 from ..io.rows import Result
@@ -151,6 +152,24 @@ class AdvertReader:
             verdicts[n][heading] = _listed(own, seen[n].concepts, seen[n].spans, roles)
         return verdicts
 
+    @cached_property
+    def _trades(self) -> Trades:
+        return Trades.of(self.engine)
+
+    def _in_trade(self, advert: Mapping[Sentence, list[Mention]]) -> Mapping[Sentence, list[Mention]]:
+        """One advert's mentions, with each chance moved by what its other sentences ask for."""
+        mentions = [mention for own in advert.values() for mention in own]
+        sizes = list(map(len, advert.values()))
+        if isinstance(self.extractor, Extractor) or np.count_nonzero(sizes) < 2:
+            return advert
+        if not (self.extractor.trade[0] and self.engine.taxonomy.has_relations):
+            return advert
+        chances, concepts, _, _, roles = map(np.array, zip(*mentions, strict=True))
+        asked = chances * np.isin(roles, ASKED_FOR)
+        suit = self._trades.suit(np.repeat(range(len(sizes)), sizes), concepts, asked)
+        moved = iter(in_trade(chances, *suit, *self.extractor.trade).tolist())
+        return {each: [(next(moved), *mention[1:]) for mention in own] for each, own in advert.items()}
+
     def skills(
         self, adverts: Sequence[str], threshold: float | None = None, roles: Collection[str] = ASKED_FOR
     ) -> Iterator[list[Result]]:
@@ -161,8 +180,9 @@ class AdvertReader:
         least = (self.adjustment or self.extractor).threshold if threshold is None else threshold
         for advert, own in zip(adverts, sentences, strict=True):
             best: dict[int, Mention] = {}
+            mentions = self._in_trade({(each.text, h): judged[each.text, h] for each, h in own})
             for sentence, heading in own:
-                for chance, number, start, end, role in judged[sentence.text, heading]:
+                for chance, number, start, end, role in mentions[sentence.text, heading]:
                     if self.adjustment:
                         phrase = sentence.text[slice(*phrase_bounds(sentence.text, start, end))]
                         chance = self.adjustment(chance, taxonomy.concepts[number].uri, phrase)

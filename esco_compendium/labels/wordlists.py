@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
-from .files import stored_rows
+from .files import labels_folder, stored_rows
 from ..support.cache import code_digest, digest
 from ..taxonomy import Concept, Taxonomy
 from ..text.rules import Rules, rules_of
@@ -23,18 +23,20 @@ USUAL_COMMONNESS = 1
 
 
 @cache
-def _listed(pillar: str) -> dict[str, dict[str, Any]]:
-    return {row[pillar]: row for _, row in stored_rows(LISTS[pillar])} if pillar in LISTS else {}
+def _listed(pillar: str, language: str) -> dict[str, dict[str, Any]]:
+    name = f"{LISTS.get(pillar)}_{language}".removesuffix("_en")
+    exists = (labels_folder() / f"{name}.jsonl").is_file()
+    return {row[pillar]: row for _, row in stored_rows(name)} if exists else {}
 
 
-def _entry(concept: Concept) -> dict[str, Any]:
+def _entry(concept: Concept, language: str = "en") -> dict[str, Any]:
     pillar, _, number = concept.uri.removeprefix("http://data.europa.eu/esco/").partition("/")
-    return _listed(pillar).get(number[:8], {})
+    return _listed(pillar, language).get(number[:8], {})
 
 
-def everyday_names(concept: Concept) -> list[str]:
+def everyday_names(concept: Concept, language: str = "en") -> list[str]:
     """A skill's trade terms, or an occupation's everyday titles."""
-    return list(_entry(concept).get("names", ()))
+    return list(_entry(concept, language).get("names", ()))
 
 
 def commonness(concept: Concept) -> int:
@@ -63,7 +65,7 @@ def _spelled_out(names: Sequence[str], label: str, rules: Rules) -> list[str]:
 @lru_cache(maxsize=4)
 def with_everyday_names(taxonomy: Taxonomy) -> Taxonomy:
     """An occupation's names have their short words spelled out, as a title's will be."""
-    own = [everyday_names(concept) if taxonomy.language == "en" else [] for concept in taxonomy.concepts]
+    own = [everyday_names(concept, taxonomy.language) for concept in taxonomy.concepts]
     concepts = []
     for concept, more in zip(taxonomy.concepts, own, strict=True):
         names = [*concept.aliases, *more]

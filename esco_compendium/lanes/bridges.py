@@ -15,6 +15,7 @@ import numpy as np
 import scipy
 
 from ..encoders.base import Encoder
+from ..encoders.vectors import stored_vectors
 from .lexical import TfIdf
 from .voting import name_vectors, query_vectors
 from ..support.arrays import Floats, slices, unit
@@ -39,14 +40,16 @@ def ridge(inputs: Floats, targets: Floats, penalty: float) -> Floats:
 
 @lru_cache(maxsize=3)
 def anchors(taxonomy: Taxonomy, encoder: Encoder) -> Floats:
-    vectors = unit(np.add.reduceat(name_vectors(taxonomy, encoder), taxonomy.name_starts[:-1]))
-    if taxonomy.language != "en" and (stored := read_arrays(anchors_file())):
-        places = {name: place for place, name in enumerate(stored["ids"].tolist())}
-        own = np.array([places.get(short_id(concept.uri), -1) for concept in taxonomy.concepts])
-        if (known := own >= 0).mean() > 0.5:
-            shipped = unit(stored["vectors"][own[known]].astype(np.float32))
-            vectors = unit(vectors @ ridge(vectors[known], shipped, 1))
-            vectors[known] = shipped
+    stored = read_arrays(anchors_file()) if taxonomy.language != "en" else None
+    places = {name: place for place, name in enumerate(stored["ids"].tolist())} if stored else {}
+    own = np.array([places.get(short_id(concept.uri), -1) for concept in taxonomy.concepts])
+    if stored and (known := own >= 0).mean() > 0.5:
+        labels = unit(stored_vectors(encoder, taxonomy.labels))
+        shipped = unit(stored["vectors"][own[known]].astype(np.float32))
+        vectors = unit(labels @ ridge(labels[known], shipped, 1))
+        vectors[known] = shipped
+    else:
+        vectors = unit(np.add.reduceat(name_vectors(taxonomy, encoder), taxonomy.name_starts[:-1]))
     return unit(vectors - vectors.mean(axis=0))
 
 # %% ../../nbs/20_languages.ipynb #14b771f9

@@ -48,6 +48,7 @@ def title_vectors(engine: Engine, titles: Sequence[str]) -> Floats:
 
 def closeness(engine: Engine, titles: Sequence[str], winners: Ints, vectors: Floats | None = None) -> Floats:
     everyday = any(engine.lanes.options(name).get("over") == "everyday" for name in engine.system.all_lanes)
+    everyday &= engine.taxonomy.language == "en"  # in another, no lane has encoded them
     taxonomy = with_everyday_names(engine.taxonomy) if everyday else engine.taxonomy
     starts = taxonomy.name_starts
     names = name_vectors(taxonomy, title_encoder(engine))
