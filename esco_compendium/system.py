@@ -21,6 +21,7 @@ from .benchmarks import Benchmark, require_fit
 from .fusion import ranks_of, z_scores
 from .lanes.catalogue import Lanes, Memory, named_by_memory
 from .lanes.parts import PartsLane
+from .lanes.phrasebook import Phrasebook
 from .lanes.static import StaticWindows
 from .override import Override
 from .pool import Pool, as_read, build_pool, join_pools
@@ -177,8 +178,13 @@ class Engine:
     def best_spans(self, texts: Sequence[str], concepts: Ints) -> Ints:
         """Where each text matches each of its concepts best; all of it, if no lane has windows."""
         if self.evidence and isinstance(lane := self.lanes[self.evidence], PartsLane):
-            return lane.best_spans(texts, concepts)
-        return np.stack([np.tile([0, len(text)], (concepts.shape[1], 1)) for text in texts])
+            spans = lane.best_spans(texts, concepts)
+        else:
+            spans = np.stack([np.tile([0, len(text)], (concepts.shape[1], 1)) for text in texts])
+        for name in self.system.base:
+            if isinstance(book := self.lanes[name], Phrasebook):
+                spans = np.stack(list(map(book.placed, texts, concepts, spans)))
+        return spans
 
     def on(self, taxonomy: Taxonomy) -> "Engine":
         """The same fitted system over the same concepts, with more or fewer of their labels."""

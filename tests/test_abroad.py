@@ -8,6 +8,7 @@ import pytest
 
 from esco_compendium import SkillRanker, load_labels, load_taxonomy
 from esco_compendium.adverts.abroad import translated_sentences
+from esco_compendium.labels.files import labels_folder, stored_rows
 from esco_compendium.lanes.dense import TokenWindows
 
 pytestmark = pytest.mark.usefixtures("real_data")
@@ -28,13 +29,10 @@ def french(real_data):
 
 def test_a_german_advert_gives_each_skill_with_its_own_words(real_data):
     advert = "Sie bedienen den Gabelstapler und haben gute Englischkenntnisse. Wir bieten 30 Tage Urlaub."
-    found = SkillRanker.load(taxonomy=a_sixth("de")).extract(advert, 0.1, english=True).set_index("english")
+    found = SkillRanker.load(taxonomy=a_sixth("de")).extract(advert, english=True).set_index("english")
     assert "Gabelstapler" in found["evidence"]["operate forklift"]
     assert "Englisch" in found["evidence"]["English"] and "Gabelstapler" not in found["evidence"]["English"]
     assert found["end"].max() <= advert.index("Wir")
-
-
-UNTRAINED = pytest.mark.xfail(reason="the multilingual encoder prefers 'speak dialect'", strict=True)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +40,7 @@ UNTRAINED = pytest.mark.xfail(reason="the multilingual encoder prefers 'speak di
     [
         ("Pose de briques et de parpaings", ["lay bricks"]),
         ("Nous offrons une mutuelle et des tickets.", []),
-        pytest.param("Vous parlez couramment anglais.", ["English"], marks=UNTRAINED),
+        ("Vous parlez couramment anglais.", ["English"]),
     ],
 )
 def test_a_french_advert_gets_english_skills(french, text, skills):
@@ -82,3 +80,30 @@ def test_a_translation_of_the_trade_test_keeps_its_labels_and_is_never_taught():
         original = english[each.group]
         assert (each.needs, each.part) == (original.needs, original.part) and each.text != original.text
     assert not {each.text for each in translated} & {each.text for each in load_labels("translated_adverts")}
+
+
+@pytest.mark.parametrize(
+    "path", sorted(labels_folder().glob("written_t*s_??.jsonl")), ids=lambda path: path.stem
+)
+def test_a_languages_list_names_only_concepts_of_esco(path):
+    pillar, release, size = (
+        ("skill", "esco-1.1.0", 4500) if "terms" in path.stem else ("occupation", "esco-1.0.8", 2942)
+    )
+    rows = {row[pillar]: row["names"] for _, row in stored_rows(path.stem)}
+    known = {uri.rpartition("/")[2][:8] for uri in load_taxonomy(release, pillar).position}
+    assert len(rows) == size and set(rows) <= known
+    assert all(names and all(name == name.strip() != "" for name in names) for names in rows.values())
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Vous assurez la conduite de chariot élévateur sur le quai.", "chariot élévateur"),
+        ("Tendrás que conducir la carretilla elevadora en el almacén.", "carretilla elevadora"),
+        ("Do Twoich zadań należy obsługa wózka widłowego w magazynie.", "wózka widłowego"),
+        ("Je gaat heftruck rijden in ons magazijn.", "heftruck"),
+    ],
+)
+def test_a_trades_own_word_is_found_where_it_stands(french, text, words):
+    (best,) = french.rank(text, top=1).to_dict("records")
+    assert best["label"] == "operate forklift" and words in best["evidence"] and len(best["evidence"]) < 35

@@ -175,16 +175,13 @@ def some_german(real_data):
     )
 
 
-COMPOUND = pytest.mark.xfail(reason="a compound's head is not told from its start", strict=True)
-
-
 @pytest.fixture(scope="module", params=[None, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"])
 def german_answers(request, some_german):
     ranker = OccupationRanker.load(taxonomy=some_german, encoder=request.param)
     return ranker.rank(GERMAN, top=1, english=True).set_index("id")["english"]
 
 
-@pytest.mark.parametrize("job", ["accountant", "cook", "bricklayer", pytest.param("cashier", marks=COMPOUND)])
+@pytest.mark.parametrize("job", GERMAN)
 def test_german_titles_with_a_multilingual_encoder(german_answers, job):
     assert german_answers[job] == job
 

@@ -91,7 +91,8 @@ class AdvertReader:
             return cls(engine, finder)
         if {"any_windows", "lent_windows"} & set(engine.system.all_lanes):
             say(
-                "Outside English, extraction finds about one skill in five, and half its results are unsound."
+                "Outside English, extraction finds at best two skills in five, "
+                "and one result in three is unsound."
             )
             if "lent_windows" not in engine.system.all_lanes:
                 engine = Engine(engine.lanes.settings.systems["within"], engine.lanes)

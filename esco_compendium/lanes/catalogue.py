@@ -16,12 +16,13 @@ from typing import Any, TypeVar
 
 from ..encoders.base import Encoder
 from ..encoders.loading import load_encoder
-from ..labels.wordlists import with_everyday_names
+from ..labels.wordlists import with_everyday_names, with_phrases
 from .attention import Attention
 from .bridges import PieceBridge, VectorBridge
 from .dense import Contest, Cosine, TokenWindows
 from .lent import LentWindows
 from .lexical import BM25, Coverage, Fuzzy, Lane, TfIdf
+from .phrasebook import Phrasebook
 from .static import KnownWindows, Phrases, SoftCoverage, StaticWindows
 from .taught import TaughtWindows
 from .terms import TradeTerms
@@ -42,6 +43,7 @@ KINDS: dict[str, Callable[..., Lane]] = {
     "tfidf": TfIdf,
     "bm25": BM25,
     "coverage": Coverage,
+    "phrasebook": Phrasebook,
     "fuzzy": Fuzzy,
     "cosine": Cosine,
     "attention": Attention,
@@ -148,8 +150,12 @@ class Lanes:
         return named_by_memory(self.taxonomy, self.memory)
 
     def _named(self, source: str) -> Taxonomy:
-        choose("source of names", source, dict.fromkeys(("memory", "everyday")))
-        return self._remembered if source == "memory" else with_everyday_names(self.taxonomy)
+        sources: dict[str, Callable[[Taxonomy], Taxonomy]] = {
+            "memory": lambda _: self._remembered,
+            "everyday": with_everyday_names,
+            "phrases": with_phrases,
+        }
+        return choose("source of names", source, sources)(self.taxonomy)
 
     def _build(self, name: str) -> Lane:
         readers: dict[str, Callable[[str], object]] = {
