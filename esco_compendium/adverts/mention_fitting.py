@@ -256,7 +256,8 @@ def _trade_weights(very: Array, chances: Floats, suit: Floats, trust: Floats) ->
 def with_trades(exercises: Exercises, chances: Floats, trades: Trades) -> tuple[Floats, tuple[float, float]]:
     """The chances in their adverts' trades, out of fold; and the two numbers from all the folds."""
     very = exercises.among([each.clusters for each in exercises.sentences])
-    known = chances, *_suits(exercises, chances, trades)
+    suit, trust = _suits(exercises, chances, trades)
+    known = chances, suit, trust
     moved = chances.copy()
     for fold in np.unique(exercises.folds):
         held = exercises.folds == fold
