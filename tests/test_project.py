@@ -1,5 +1,6 @@
 """The notebooks, the package and the settings agree with each other."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 import esco_compendium
 from esco_compendium.study.expected import check_expected, expected, write_headline
 from esco_compendium.study.reference import drop_remote_scripts
+from esco_compendium.study.reproduce import export_changes
 from esco_compendium.support.errors import Drift
 from esco_compendium.support.settings import Settings, home
 
@@ -30,6 +32,20 @@ def test_the_package_equals_a_fresh_export(tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     subprocess.run([BIN / "nbdev-export"], cwd=tmp_path, check=True)
     assert modules(tmp_path) == modules(ROOT)
+
+
+def test_a_rerun_rewrites_only_the_modules_that_changed(tmp_path):
+    (tmp_path / "nbs").mkdir()
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    for name in ("arrays", "folds"):
+        shutil.copy(ROOT / f"nbs/lib/support/{name}.ipynb", tmp_path / "nbs")
+    export_changes(tmp_path)
+    kept, edited = (tmp_path / f"esco_compendium/support/{name}.py" for name in ("arrays", "folds"))
+    os.utime(kept, (1, 1))
+    notebook = tmp_path / "nbs/folds.ipynb"
+    notebook.write_text(notebook.read_text().replace("def assign_folds", "def deal_folds"))
+    export_changes(tmp_path)
+    assert "def deal_folds" in edited.read_text() and kept.stat().st_mtime == 1
 
 
 def test_settings_and_pyproject_agree():
