@@ -60,7 +60,8 @@ def test_the_bridges_are_ridge_regressions(settings, lanes):
     assert np.allclose(PieceBridge(jobs, encoder).score(texts), landed @ wanted.T, atol=1e-3)
 
 
-def test_evaluate_warns_of_another_language(cli, tmp_path):
+def test_evaluate_warns_of_another_language(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where the ledger goes
     rows = "text,label\nSie führen die Buchhaltung und die Lohnabrechnung,run payroll\n"
     (tmp_path / "own.csv").write_text(rows, "utf-8")
     run = cli(*(command := ("evaluate", "--benchmark", tmp_path / "own.csv", "--taxonomy", "sample")))
